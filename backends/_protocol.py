@@ -1,0 +1,90 @@
+"""What a context asks of a backend.
+
+The context checks every argument first and makes one call at a time, though not always from the
+same thread. Calls take effect in the order made.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from nnapi._errors import OperationError
+from nnapi._graph.data_types import Array
+from nnapi._graph.graph import Graph, Node, Value
+
+Storage: TypeAlias = Any  # whatever the backend's `allocate` returns
+
+
+class BackendLostError(OperationError):
+    """The backend cannot be used again. The context that meets this becomes lost."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendOptions:
+    """The arguments of `create_context`. A backend reads those that concern it."""
+
+    power_preference: str = "default"
+    accelerated: bool = True
+    device: Any = None
+    threads: int | None = None
+    variant: str | None = None
+
+
+@dataclass(frozen=True)
+class StepTime:
+    """One line of a profile."""
+
+    kernel: str
+    nodes: tuple[Node, ...]
+    seconds: float
+    flops: int = 0
+
+
+class Executable(Protocol):
+    """A compiled graph."""
+
+    def compute(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Run on C-contiguous host arrays. The results own their memory."""
+
+    def run(self, inputs: Mapping[str, Storage], outputs: Mapping[str, Storage]) -> None:
+        """Run on tensors that stay on the device. May return before the work is done."""
+
+    def profile(self, inputs: Mapping[str, Array]) -> list[StepTime]:
+        """Run once, timing each step."""
+
+    def release(self) -> None: ...
+
+
+class Backend(Protocol):
+    """One context's engine.
+
+    It is opened by a callable that takes `BackendOptions`, probes the machine, and raises
+    `NotSupportedError` with the reason if the backend cannot run there.
+    """
+
+    @property
+    def accelerated(self) -> bool:
+        """Whether it runs on a hardware GPU."""
+
+    @property
+    def info(self) -> Mapping[str, Any]:
+        """What was detected and chosen, fit for JSON, with a one-line `description`."""
+
+    @property
+    def max_tensor_bytes(self) -> int: ...
+
+    def allocate(self, tensor: Value) -> Storage:
+        """Zeroed memory for a tensor of that shape and type."""
+
+    def write(self, storage: Storage, data: Array) -> None:
+        """Copy in a C-contiguous array of the tensor's shape and type."""
+
+    def read(self, storage: Storage) -> Array:
+        """A copy of the tensor, in its shape and type."""
+
+    def release(self, storage: Storage) -> None: ...
+
+    def compile(self, graph: Graph) -> Executable: ...
+
+    def close(self) -> None:
+        """Give up threads and memory. Executables and storage have been released before."""

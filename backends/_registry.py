@@ -1,0 +1,28 @@
+"""Finds backends by name, and imports one only when it is opened."""
+
+from importlib.metadata import EntryPoint, entry_points
+
+from nnapi.backends._protocol import Backend, BackendOptions
+
+_GROUP = "nnapi.backends"
+_BUILT_IN = {
+    name: EntryPoint(name, f"nnapi.backends.{name}:open_backend", _GROUP)
+    for name in ("onnxruntime", "wasm", "webgpu")
+}
+
+
+def _all_backends() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=_GROUP)} | _BUILT_IN
+
+
+def backend_names() -> list[str]:
+    """The built-in backends, then those that other packages register."""
+    return list(dict.fromkeys([*_BUILT_IN, *_all_backends()]))
+
+
+def open_backend(name: str, options: BackendOptions) -> Backend:
+    entry = _BUILT_IN.get(name) or _all_backends().get(name)
+    if entry is None:
+        raise TypeError(f"unknown backend {name!r}; choose from {', '.join(backend_names())}")
+    backend: Backend = entry.load()(options)
+    return backend

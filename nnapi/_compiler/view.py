@@ -1,0 +1,169 @@
+"""Buffers, and strided views that make transposes, slices and broadcasts free."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi._graph.constant import Constant
+from nnapi._graph.data_types import ITEM_SIZES, Array, Shape
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """A flat run of elements. Each is written once a run, before any step reads the buffer."""
+
+    data_type: str
+    size: int
+    constant: Constant | None = None  # reads as `size` elements, in any shape
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * ITEM_SIZES[self.data_type]
+
+
+def dense_strides(shape: Sequence[int]) -> Shape:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
+
+
+def inverse_permutation(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+class View(NamedTuple):
+    """Element `i` is `buffer[offset + dot(i, strides)]`.
+
+    Strides count elements and may be zero or negative. That of an axis of size 1 means nothing.
+    """
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @staticmethod
+    def of(buffer: Buffer, shape: Sequence[int]) -> "View":
+        return View(buffer, tuple(shape), dense_strides(shape))
+
+    @staticmethod
+    def new(data_type: str, shape: Sequence[int]) -> "View":
+        return View.of(Buffer(data_type, math.prod(shape)), shape)
+
+    @property
+    def data_type(self) -> str:
+        return self.buffer.data_type
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements lie one after another in row-major order, from `offset`."""
+        expected = 1
+        for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
+            if size > 1 and stride != expected:
+                return False
+            expected *= size
+        return True
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the view is its entire buffer, in row-major order."""
+        return self.size == self.buffer.size and self.is_dense
+
+    @property
+    def span(self) -> range:
+        """From the lowest element of the buffer that the view touches to the highest."""
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        first = self.offset + sum(reach for reach in reaches if reach < 0)
+        return range(first, first + sum(map(abs, reaches)) + 1)
+
+    def memory_order(self) -> list[int]:
+        """The axes from outermost in memory to innermost; those of size 1 keep their place."""
+        moving = [axis for axis, size in enumerate(self.shape) if size > 1]
+        ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
+        return [next(ranked) if size > 1 else axis for axis, size in enumerate(self.shape)]
+
+    def permute(self, order: Sequence[int]) -> "View":
+        shape = tuple([self.shape[axis] for axis in order])
+        return View(self.buffer, shape, tuple([self.strides[axis] for axis in order]), self.offset)
+
+    def broadcast(self, shape: Shape) -> "View":
+        if shape == self.shape:
+            return self
+        kept = [s if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)]
+        return View(self.buffer, shape, (0,) * (len(shape) - self.rank) + tuple(kept), self.offset)
+
+    def slice(self, axis: int, start: int, count: int, step: int = 1) -> "View":
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis] = count
+        strides[axis] *= step if count > 1 else 1
+        offset = self.offset + start * self.strides[axis]
+        return View(self.buffer, tuple(shape), tuple(strides), offset)
+
+    def select(self, axis: int, index: int) -> "View":
+        """One position along an axis, without that axis."""
+        return self.slice(axis, index, 1).permute([a for a in range(self.rank) if a != axis])
+
+    def reshape(self, shape: Sequence[int]) -> "View | None":
+        """The same elements in row-major order under a new shape, if strides can express it."""
+        if shape == self.shape:
+            return self
+        (runs,) = coalesce([self])
+        pending = list(zip(runs.shape, runs.strides, strict=True))
+        left, stride = 1, 1
+        strides = []
+        for size in reversed(shape):
+            if size > 1 and left == 1:
+                left, stride = pending.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left //= size
+            stride *= size
+        return View(self.buffer, tuple(shape), tuple(reversed(strides)), self.offset)
+
+    def array(self) -> Array:
+        """The elements of a view of a constant, not copied."""
+        assert self.buffer.constant is not None
+        flat = self.buffer.constant.read().reshape(-1)
+        strides = [stride * flat.itemsize for stride in self.strides]
+        return np.ndarray(self.shape, flat.dtype, flat, self.offset * flat.itemsize, strides)
+
+    @property
+    def constant_key(self) -> tuple[object, ...]:
+        """Equal for views of constants that hold the same data, across graphs too."""
+        assert self.buffer.constant is not None
+        return (self.buffer.constant.key, self.shape, self.strides, self.offset)
+
+
+def coalesce(views: Sequence[View]) -> list[View]:
+    """Views of one shape, with as few axes as still describe them all, and at least one."""
+    shape: list[int] = []
+    columns: list[list[int]] = []
+    for axis, size in enumerate(views[0].shape):
+        if size == 1:
+            continue
+        column = [view.strides[axis] for view in views]
+        if shape and columns[-1] == [stride * size for stride in column]:
+            shape[-1] *= size
+            columns[-1] = column
+        else:
+            shape.append(size)
+            columns.append(column)
+    if not shape:
+        return [View(view.buffer, (1,), (1,), view.offset) for view in views]
+    return [
+        View(view.buffer, tuple(shape), strides, view.offset)
+        for view, strides in zip(views, zip(*columns, strict=True), strict=True)
+    ]

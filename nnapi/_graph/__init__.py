@@ -1,0 +1,1 @@
+"""WebNN graphs as plain data, and the rules that make them valid."""
