@@ -1,0 +1,56 @@
+"""W3C WebNN for Python, on WebGPU, WASM and ONNX Runtime."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nnapi._api.backend_choice import create_context
+from nnapi._api.builder import MLGraphBuilder
+from nnapi._api.context import MLContext
+from nnapi._api.graph import MLGraph, MLOperandDescriptor
+from nnapi._api.operand import MLOperand
+from nnapi._api.tensor import MLTensor
+from nnapi._api.timeline import MLContextLostInfo
+from nnapi._errors import InvalidStateError, MLError, NotSupportedError, OperationError
+
+if TYPE_CHECKING:
+    from nnapi import image, testing
+    from nnapi._diff import DiffReport, diff
+    from nnapi._onnx import OnnxModel, load_onnx
+
+__version__ = "0.1.0"
+__all__ = [
+    "DiffReport",
+    "InvalidStateError",
+    "MLContext",
+    "MLContextLostInfo",
+    "MLError",
+    "MLGraph",
+    "MLGraphBuilder",
+    "MLOperand",
+    "MLOperandDescriptor",
+    "MLTensor",
+    "NotSupportedError",
+    "OnnxModel",
+    "OperationError",
+    "create_context",
+    "diff",
+    "image",
+    "load_onnx",
+    "testing",
+]
+
+# These bring in ONNX or Pillow, so they load on first use.
+_LAZY_MODULES = ("image", "testing")
+_LAZY_NAMES = {"DiffReport": "_diff", "diff": "_diff", "OnnxModel": "_onnx", "load_onnx": "_onnx"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY_MODULES:
+            return importlib.import_module(f"nnapi.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(importlib.import_module(f"nnapi.{_LAZY_NAMES[name]}"), name)
+        raise AttributeError(f"module 'nnapi' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,21 @@
+"""The graph builder, whose methods are grouped by family in the modules beside this one."""
+
+from nnapi._api.builder.activations import ActivationMethods
+from nnapi._api.builder.elementwise import ElementwiseMethods
+from nnapi._api.builder.linear_algebra import LinearAlgebraMethods
+from nnapi._api.builder.movement import MovementMethods
+from nnapi._api.builder.recurrent import RecurrentMethods
+from nnapi._api.builder.reductions import ReductionMethods
+from nnapi._api.builder.windows import WindowMethods
+
+
+class MLGraphBuilder(
+    ActivationMethods,
+    ElementwiseMethods,
+    LinearAlgebraMethods,
+    MovementMethods,
+    RecurrentMethods,
+    ReductionMethods,
+    WindowMethods,
+):
+    """Records WebNN operators for one context, checking each call, and builds them once."""

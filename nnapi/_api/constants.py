@@ -1,0 +1,32 @@
+"""Constant values from callers' data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nnapi._api.arrays import as_array, as_contents, as_numpy
+from nnapi._graph.constant import Constant
+from nnapi._graph.data_types import cast_number, data_type_name
+from nnapi._graph.graph import Value
+from nnapi._graph.validation import checked_value
+
+
+def constant_value(
+    data: Any, data_type: DTypeLike | None, shape: Iterable[int] | None, max_bytes: int
+) -> Value:
+    """A value that holds its own copy of the data."""
+    is_number = type(data) in (bool, int, float)
+    if data_type is None:
+        if is_number or isinstance(data, list | tuple | bytes | bytearray):
+            raise TypeError(f"a Python {type(data).__name__} needs a data_type")
+        data = as_numpy(data)
+        data_type = "uint8" if data.dtype == np.bool_ else data.dtype
+    name = data_type_name(data_type)
+    if is_number or isinstance(data, np.integer | np.floating):
+        data = np.array(cast_number(data if is_number else data.item(), name), name)
+    elif isinstance(data, list | tuple):
+        data = as_array(data, name)
+    value = checked_value(np.shape(data) if shape is None else shape, name, max_bytes)
+    return Value(value.shape, name, Constant.of(as_contents(data, value).copy()))

@@ -1,0 +1,156 @@
+"""The one way into a backend: a call at a time, in the order issued, for as long as it lives."""
+
+import asyncio
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from nnapi._errors import InvalidStateError, OperationError
+from nnapi.backends import Backend, BackendLostError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class MLContextLostInfo:
+    """Why a context can no longer be used."""
+
+    message: str
+
+
+class LostFuture(Future[MLContextLostInfo]):
+    """A future that threads can wait on and coroutines can await."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_running_or_notify_cancel()  # so that one waiter giving up cancels no other
+
+    def __await__(self) -> Generator[Any, None, MLContextLostInfo]:
+        return asyncio.wrap_future(self).__await__()
+
+
+@dataclass(eq=False)
+class Resource(Generic[T]):
+    """Something that the backend made, and how to give it back."""
+
+    handle: T
+    release: Callable[[T], None]
+
+
+class Timeline:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.lost = LostFuture()
+        self._loss: str | None = None
+        self._first_loss = threading.Lock()  # taken once, by the thread that closes the backend
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._resources: set[Resource[Any]] = set()
+        self._cleanups: deque[Callable[[], None]] = deque()
+        self._worker = ThreadPoolExecutor(1, "nnapi")  # starts its thread on first use
+        self._submit_lock = threading.Lock()
+        self._last_submitted: Future[None] | None = None
+
+    def check_alive(self, error: type[Exception] = InvalidStateError) -> None:
+        if self._process != os.getpid():
+            raise InvalidStateError(
+                "this context was inherited across a fork and cannot be used here; "
+                "start processes with the 'spawn' method"
+            )
+        if self._loss is not None:
+            raise error(self._loss)
+
+    def call(self, work: Callable[[], T]) -> T:
+        """Run now, after whatever was submitted before."""
+        self.check_alive()
+        if (pending := self._last_submitted) is not None:
+            wait([pending])
+        return self._run(work)
+
+    def submit(self, work: Callable[[], T]) -> "Future[T]":
+        """Run on the context's own thread, before whatever is issued later."""
+        self.check_alive()
+        with self._submit_lock:
+            future = self._worker.submit(self._run, work)
+            # A marker, because the caller may cancel its own future ahead of earlier ones.
+            self._last_submitted = self._worker.submit(lambda: None)
+        return future
+
+    def acquire(self, make: Callable[[], T], release: Callable[[T], None]) -> Resource[T]:
+        def tracked() -> Resource[T]:
+            resource = Resource(make(), release)
+            self._resources.add(resource)
+            return resource
+
+        return self.call(tracked)
+
+    def tie(self, owner: object, resource: Resource[Any]) -> "weakref.finalize[Any, Any]":
+        """Release the resource when the returned object is called, or its owner is collected."""
+
+        def release() -> None:
+            self._clean_up(lambda: self._release(resource))
+
+        def release_after_submitted() -> None:
+            if (pending := self._last_submitted) is None:
+                release()
+            else:
+                pending.add_done_callback(lambda _: release())
+
+        return finalizer(owner, release_after_submitted)
+
+    def lose(self, message: str) -> None:
+        if self._process == os.getpid() and self._first_loss.acquire(blocking=False):
+            self._loss = message
+            self._clean_up(self._close)
+            self.lost.set_result(MLContextLostInfo(message))
+
+    def _run(self, work: Callable[[], T]) -> T:
+        try:
+            with self._lock:
+                self.check_alive()
+                return work()
+        except BackendLostError as error:
+            self.lose(f"the context was lost: {error}")
+            raise
+        except MemoryError as error:
+            raise OperationError(f"out of memory: {error}") from None
+        finally:
+            self._drain()
+
+    def _clean_up(self, cleanup: Callable[[], None]) -> None:
+        # The garbage collector can call this in the middle of a backend call, so it never waits.
+        if self._process == os.getpid():
+            self._cleanups.append(cleanup)
+            self._drain()
+
+    def _drain(self) -> None:
+        while self._cleanups and self._lock.acquire(blocking=False):
+            try:
+                while self._cleanups:
+                    self._cleanups.popleft()()
+            finally:
+                self._lock.release()
+
+    def _release(self, resource: Resource[Any]) -> None:
+        if resource in self._resources:
+            self._resources.remove(resource)
+            resource.release(resource.handle)
+            resource.handle = None
+
+    def _close(self) -> None:
+        for resource in list(self._resources):
+            self._release(resource)
+        self.backend.close()
+        self._worker.shutdown(wait=False)
+
+
+def finalizer(owner: object, action: Callable[[], None]) -> "weakref.finalize[Any, Any]":
+    """Like `weakref.finalize`, but idle at exit, when the system takes everything back anyway."""
+    finalize = weakref.finalize(owner, action)
+    finalize.atexit = False
+    return finalize

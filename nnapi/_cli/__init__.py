@@ -1,0 +1,59 @@
+"""The `nnapi` command.
+
+Each subcommand is a module with `configure(parser)` and `run(arguments)`, which gives the exit
+status: 0 if all is well, 1 if results differ or cases fail. Bad usage or input gives 2.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from nnapi import MLError, __version__
+from nnapi._cli.terminal import say
+
+_COMMANDS = {
+    "info": "show each backend, what it detected, and why any is unavailable",
+    "run": "run an ONNX model on arrays or on a folder of images",
+    "diff": "compare backends on a model, and name the nodes where they disagree",
+    "bench": "time a model on each backend",
+    "conform": "test backends against the conformance cases",
+}
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nnapi", description="W3C WebNN on WebGPU, WASM and ONNX Runtime."
+    )
+    parser.add_argument("--version", action="version", version=f"nnapi {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in words[:1]:  # importing the others would only slow the start
+            module = importlib.import_module(f"nnapi._cli.{name}")
+            module.configure(command)
+            command.add_argument("--json", action="store_true", help="print JSON, not a table")
+            command.set_defaults(handler=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    arguments = _parser(words).parse_args(words)
+    try:
+        status: int = arguments.handler(arguments)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flush fails
+        return 141
+    except (MLError, TypeError, ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            lines = [f"{error.filename}: {error.strerror}"]
+        else:
+            lines = str(error).split("\n")
+        for line in (f"nnapi: {lines[0]}", *lines[1:]):
+            say(line, stderr=True)
+        return 2
+    return status

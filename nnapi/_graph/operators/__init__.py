@@ -1,0 +1,18 @@
+"""The table of WebNN's operators, by the name of the builder's method."""
+
+from nnapi._graph.operators import (
+    elementwise,
+    indexing,
+    matrices,
+    movement,
+    recurrent,
+    reductions,
+    windows,
+)
+from nnapi._graph.operators.definition import Operator
+
+_FAMILIES = (elementwise, indexing, matrices, movement, recurrent, reductions, windows)
+
+OPERATORS: dict[str, Operator] = dict(
+    sorted(entry for family in _FAMILIES for entry in family.OPERATORS.items())
+)

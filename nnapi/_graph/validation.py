@@ -1,0 +1,71 @@
+"""Turns a call into a node, or into the `TypeError` that the specification asks for."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from numpy.typing import DTypeLike
+
+from nnapi._graph.data_types import data_type_name
+from nnapi._graph.graph import Node, Value
+from nnapi._graph.limits import MAX_RANK, MAX_TENSOR_BYTES
+from nnapi._graph.operators import OPERATORS
+from nnapi._graph.operators.arguments import convert, positive, sequence
+from nnapi._graph.operators.definition import Accepts, Call
+
+_OPERANDS_SHOWN = 8
+
+
+def checked_value(shape: Iterable[int], data_type: DTypeLike, max_bytes: int) -> Value:
+    """The value for a caller's descriptor."""
+    value = Value(convert("shape", sequence(positive), shape), data_type_name(data_type))
+    _check_size(value, max_bytes)
+    return value
+
+
+def _check_size(value: Value, max_bytes: int) -> None:
+    if value.rank > MAX_RANK:
+        raise TypeError(f"{value} has more than {MAX_RANK} axes")
+    if value.rank and min(value.shape) < 1:
+        raise TypeError(f"{value} has no elements")
+    if value.nbytes > max_bytes:
+        raise TypeError(f"{value} takes {value.nbytes:,} bytes; the limit is {max_bytes:,}")
+
+
+def _check_operand(name: str, accepts: Accepts, inputs: Mapping[str, Value]) -> None:
+    value = inputs[name]
+    if value.data_type not in accepts.data_types:
+        raise TypeError(f"{name} is {value.data_type}, not {' or '.join(accepts.data_types)}")
+    if accepts.same_type_as and value.data_type != inputs[accepts.same_type_as].data_type:
+        raise TypeError(f"{name} must have the data type of {accepts.same_type_as}")
+    low, high = accepts.min_rank, accepts.max_rank
+    if not low <= value.rank <= high:
+        raise TypeError(f"{name} must have rank {low if low == high else f'{low} to {high}'}")
+
+
+def rejection(op: str, label: str, problem: str) -> TypeError:
+    return TypeError(f"[{label}] {op}: {problem}" if label else f"{op}: {problem}")
+
+
+def make_node(
+    op: str,
+    inputs: Mapping[str, Value],
+    options: Mapping[str, object],
+    label: str = "",
+    max_bytes: int = MAX_TENSOR_BYTES,
+) -> Node:
+    """Validate a call that gives every option. A node's own `options` are accepted again."""
+    operator = OPERATORS[op]
+    try:
+        converted = {
+            name: convert(name, converter, options[name])
+            for name, converter in operator.options.items()
+        }
+        for name in inputs:
+            _check_operand(name, operator.operands[name.rstrip("0123456789")], inputs)
+        outputs = operator.rule(Call(inputs, converted))
+        for output in outputs:
+            _check_size(output, max_bytes)
+    except TypeError as error:
+        shown = ", ".join(f"{k}: {value}" for k, value in islice(inputs.items(), _OPERANDS_SHOWN))
+        raise rejection(op, label, f"{error} ({shown})" if shown else str(error)) from None
+    return Node(op, inputs, converted, tuple(outputs), label)

@@ -1,0 +1,55 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from nnapi._api.backend_choice import context_for
+
+CONFIGURATIONS = (
+    "onnxruntime",
+    "webgpu",
+    "wasm-scalar",
+    "wasm-simd",
+    "wasm-simd-threads",
+    "wasm-relaxed-simd-threads",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--configuration",
+        action="append",
+        choices=CONFIGURATIONS,
+        help="run the tests that take a context on this configuration only (repeatable)",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    chosen = metafunc.config.getoption("--configuration") or CONFIGURATIONS
+    if "configuration" in metafunc.fixturenames:
+        metafunc.parametrize("configuration", chosen, scope="session")
+    if "backend" in metafunc.fixturenames:
+        backends = dict.fromkeys(name.partition("-")[0] for name in chosen)
+        metafunc.parametrize("backend", backends, scope="session")
+
+
+@pytest.fixture(scope="session")
+def context(configuration):
+    """A context for each backend and each WASM binary."""
+    with context_for(configuration.replace("-", ":", 1)) as context:
+        yield context
+
+
+@pytest.fixture(scope="session")
+def backend_context(backend):
+    """A context for each backend, with the best WASM binary."""
+    with context_for(backend) as context:
+        yield context
