@@ -3,8 +3,9 @@
 from typing import Any
 
 from nnapi._api.context import MLContext
+from nnapi._errors import NotSupportedError
 from nnapi._graph.operators.arguments import boolean, convert, integer, one_of, optional
-from nnapi.backends import BackendOptions, open_backend
+from nnapi.backends import BackendOptions, backend_names, open_backend
 
 _POWER_PREFERENCES = one_of("default", "high-performance", "low-power")
 _THREADS = optional(integer(1, 256))
@@ -37,7 +38,7 @@ def create_context(
         raise TypeError(f"device= is for the webgpu backend, not {name}")
     if variant is not None and name in ("webgpu", "onnxruntime"):
         raise TypeError(f"variant= is for the wasm backend, not {name}")
-    return MLContext(name, open_backend(name, options))
+    return MLContext(name, open_backend(name, options), options, backend)
 
 
 def _automatic_choice(options: BackendOptions) -> str:
@@ -54,3 +55,14 @@ def context_for(configuration: str, threads: int | None = None) -> MLContext:
     """Open a backend by the name that the tools use: `webgpu`, or `wasm:scalar` for one binary."""
     backend, _, variant = configuration.partition(":")
     return create_context(backend, variant=variant or None, threads=threads)
+
+
+def available_contexts(threads: int | None = None) -> dict[str, MLContext | NotSupportedError]:
+    """For every backend, a new context or the reason why it cannot run here."""
+    contexts: dict[str, MLContext | NotSupportedError] = {}
+    for name in backend_names():
+        try:
+            contexts[name] = create_context(name, threads=threads)
+        except NotSupportedError as reason:
+            contexts[name] = reason
+    return contexts

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,11 +16,12 @@ from nnapi._api.support_limits import support_limits
 from nnapi._api.tensor import MLTensor, check_tensor
 from nnapi._api.timeline import LostFuture, Timeline, finalizer
 from nnapi._errors import InvalidStateError
+from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_BYTES
 from nnapi._graph.validation import checked_value
-from nnapi.backends import Backend, StepTime
+from nnapi.backends import Backend, BackendOptions, StepTime
 
 T = TypeVar("T")
 
@@ -29,8 +29,17 @@ T = TypeVar("T")
 class MLContext(Destroyable):
     """Made by `create_context`. Any thread may use it; its work runs one call at a time."""
 
-    def __init__(self, name: str, backend: Backend) -> None:
+    def __init__(
+        self,
+        name: str,
+        backend: Backend,
+        options: BackendOptions | None = None,
+        requested_backend: str | None = None,
+    ) -> None:
         self._name = name
+        # How to open the like of this context in another process.
+        self._options = options or BackendOptions()
+        self._requested_backend = requested_backend or name
         self._max_tensor_bytes = min(backend.max_tensor_bytes, MAX_TENSOR_BYTES)
         timeline = self._timeline = Timeline(backend)
         self._destroy = finalizer(self, lambda: timeline.lose("the context was destroyed"))
@@ -135,6 +144,11 @@ class MLContext(Destroyable):
 
     def __repr__(self) -> str:
         return f"<MLContext {self._name}>"
+
+    def _adopt_constant(self, array: Array) -> MLTensor:
+        """A constant tensor over a C-contiguous array that nobody will change, with no copy."""
+        value = checked_value(array.shape, array.dtype, self._max_tensor_bytes)
+        return MLTensor(self, Value(value.shape, value.data_type, Constant.of(array)))
 
     def _profile(self, graph: MLGraph, inputs: Mapping[str, Any]) -> list[StepTime]:
         arrays = self._host_inputs(graph, inputs)
