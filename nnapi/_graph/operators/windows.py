@@ -7,8 +7,9 @@ Their rules leave the final size in the output alone, so nothing later needs to 
 import math
 from collections.abc import Sequence
 
+from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import FLOAT_TYPES, cast_number
-from nnapi._graph.graph import Value
+from nnapi._graph.graph import Node, Value, describe_nodes
 from nnapi._graph.limits import MAX_DIMENSION
 from nnapi._graph.operators.arguments import (
     Converter,
@@ -98,7 +99,6 @@ def _conv_transpose2d(call: Call) -> list[Value]:
         image["c"] == kernel["i"],
         f"the input has {image['c']} channels, but the filter takes {kernel['i']}",
     )
-    require(image["c"] % groups == 0, f"{groups} groups do not divide {image['c']} channels")
     call.require_shapes(bias=[kernel["o"] * groups])
     spatial = []
     for axis, span in enumerate(_spans(call, (kernel["h"], kernel["w"]))):
@@ -112,6 +112,15 @@ def _conv_transpose2d(call: Call) -> list[Value]:
             require(0 <= extra < strides[axis], f"output_sizes[{axis}] must be {least} to {most}")
         spatial.append(least + extra)
     return _image(call, layout, kernel["o"] * groups, spatial)
+
+
+def require_computable(node: Node) -> None:
+    """Refuse, when a graph is built, the one call that is valid and yet has no result."""
+    if node.op == "conv_transpose2d":
+        channels = _sizes(node.inputs["input"], node.options["input_layout"])["c"]
+        if channels % (groups := node.options["groups"]):
+            problem = f"{groups} groups do not divide {channels} channels"
+            raise NotSupportedError(f"{describe_nodes([node])}: {problem}")
 
 
 def _pool(call: Call) -> list[Value]:
