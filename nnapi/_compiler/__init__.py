@@ -1,0 +1,13 @@
+"""From a WebNN graph to a program of a few primitives, for the backends with their own kernels."""
+
+from nnapi._compiler.lowering import lower
+from nnapi._compiler.passes import PASSES
+from nnapi._compiler.program import Program
+from nnapi._graph.graph import Graph
+
+
+def compile_graph(graph: Graph) -> Program:
+    program = lower(graph)
+    for optimise in PASSES:
+        program = optimise(program)
+    return program

@@ -56,6 +56,9 @@ class Expression:
     def __truediv__(self, other: Term) -> "Expression":
         return apply("div", self, other)
 
+    def loads(self) -> list[View]:
+        return [part.value for part in self.walk() if part.op == "load"]
+
     def walk(self, seen: set["Expression"] | None = None) -> Iterator["Expression"]:
         """Every part once, arguments before their users."""
         seen = set() if seen is None else seen
@@ -64,6 +67,9 @@ class Expression:
             if argument not in seen:
                 yield from argument.walk(seen)
         yield self
+
+    def with_views(self, change: Callable[[View], View]) -> "Expression":
+        return self.replace_loads(lambda view: load(change(view)))
 
     def replace_loads(self, replacement: Callable[[View], "Expression"]) -> "Expression":
         rebuilt: dict[Expression, Expression] = {}
@@ -136,6 +142,8 @@ def cast(x: Expression, data_type: str) -> Expression:
 
 def narrow(x: Expression, data_type: str) -> Expression:
     """`x` as it would come back from a buffer of that type."""
-    if data_type not in _WIDENED or (x.op == "load" and x.value.data_type == data_type):
+    if data_type not in _WIDENED or x.op in _COMPARISONS:
+        return x
+    if x.op == "load" and x.value.data_type == data_type:
         return x
     return Expression("narrow", x.data_type, (x,), data_type)

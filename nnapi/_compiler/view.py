@@ -54,9 +54,23 @@ class View(NamedTuple):
     def new(data_type: str, shape: Sequence[int]) -> "View":
         return View.of(Buffer(data_type, math.prod(shape)), shape)
 
+    @staticmethod
+    def in_order(data_type: str, shape: Sequence[int], order: Sequence[int]) -> "View":
+        """A new buffer whose axes lie in memory in that order, outermost first."""
+        stored = View.new(data_type, [shape[axis] for axis in order])
+        return stored.permute(inverse_permutation(order))
+
+    @staticmethod
+    def holding(array: Array) -> "View":
+        return View.of(Buffer(array.dtype.name, array.size, Constant.of(array)), array.shape)
+
     @property
     def data_type(self) -> str:
         return self.buffer.data_type
+
+    @property
+    def is_constant(self) -> bool:
+        return self.buffer.constant is not None
 
     @property
     def rank(self) -> int:
@@ -80,6 +94,10 @@ class View(NamedTuple):
     def is_whole(self) -> bool:
         """Whether the view is its entire buffer, in row-major order."""
         return self.size == self.buffer.size and self.is_dense
+
+    @property
+    def is_broadcast(self) -> bool:
+        return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
 
     @property
     def span(self) -> range:

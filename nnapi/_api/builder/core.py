@@ -14,6 +14,7 @@ from nnapi._errors import InvalidStateError, NotSupportedError
 from nnapi._graph.graph import Graph, Node, Value
 from nnapi._graph.limits import MAX_NODES
 from nnapi._graph.operators import OPERATORS
+from nnapi._graph.operators.windows import require_computable
 from nnapi._graph.validation import checked_value, make_node, rejection
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class BuilderCore:
         for tensor in self._tensors:
             check_tensor(tensor, self._context, "a constant tensor")
         graph = Graph.reaching(self._inputs, self._nodes, values)
+        for node in graph.nodes:
+            require_computable(node)
         self._has_built = True
         self._nodes, self._tensors = [], []
         return MLGraph(self._context, graph)

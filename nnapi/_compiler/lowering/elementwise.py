@@ -1,0 +1,112 @@
+"""Element-wise operators, as formulas over their operands and options."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from nnapi._compiler.expression import Expression, apply, cast, clamp, compute_type, load, select
+from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule
+from nnapi._graph.data_types import ITEM_SIZES, integer_range
+
+Formula = Callable[..., Expression]
+
+
+def _is_true(x: Expression) -> Expression:
+    return apply("ne", x, 0)
+
+
+def _if_negative(x: Expression, replacement: Expression | float) -> Expression:
+    return select(apply("lt", x, 0), replacement, x)
+
+
+def _clamp(x: Expression, min_value: float, max_value: float) -> Expression:
+    x = x if min_value == -math.inf else apply("max", x, min_value)
+    return x if max_value == math.inf else apply("min", x, max_value)
+
+
+def _softplus(x: Expression) -> Expression:
+    return apply("max", x, 0) + apply("log1p", apply("exp", apply("neg", apply("abs", x))))
+
+
+def _cast(x: Expression, data_type: str) -> Expression:
+    converted = cast(x, compute_type(data_type))
+    if x.data_type == "float32" and ITEM_SIZES[data_type] == 1:
+        return clamp(converted, *integer_range(data_type))
+    return converted
+
+
+_PRIMITIVES = (
+    *("add", "sub", "mul", "div", "max", "min", "pow", "abs", "neg", "ceil", "floor", "round_even"),
+    *("sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "erf", "gelu", "sigmoid"),
+)
+
+FORMULAS: dict[str, Formula] = {
+    **{op: partial(apply, op) for op in _PRIMITIVES},
+    "equal": partial(apply, "eq"),
+    "not_equal": partial(apply, "ne"),
+    "lesser": partial(apply, "lt"),
+    "lesser_or_equal": partial(apply, "le"),
+    "greater": lambda a, b: apply("lt", b, a),
+    "greater_or_equal": lambda a, b: apply("le", b, a),
+    "logical_not": lambda a: apply("eq", a, 0),
+    "logical_and": lambda a, b: _is_true(apply("min", a, b)),
+    "logical_or": lambda a, b: _is_true(apply("max", a, b)),
+    "logical_xor": lambda a, b: apply("ne", _is_true(a), _is_true(b)),
+    "is_nan": lambda a: apply("ne", a, a),
+    "is_infinite": lambda a: apply("eq", apply("abs", a), math.inf),
+    "where": select,
+    "cast": _cast,
+    "clamp": _clamp,
+    "reciprocal": lambda x: apply("div", 1, x),
+    "sign": lambda x: select(apply("lt", 0, x), 1, _if_negative(x, -1)),
+    "relu": lambda x: apply("max", x, 0),
+    "prelu": lambda x, slope: _if_negative(x, x * slope),
+    "leaky_relu": lambda x, alpha: _if_negative(x, x * alpha),
+    "elu": lambda x, alpha: _if_negative(x, apply("expm1", x) * alpha),
+    "linear": lambda x, alpha, beta: x * alpha + beta,
+    "hard_sigmoid": lambda x, alpha, beta: clamp(x * alpha + beta, 0, 1),
+    "hard_swish": lambda x: x * clamp(x + 3, 0, 6) / 6,
+    "softplus": _softplus,
+    "softsign": lambda x: x / (apply("abs", x) + 1),
+}
+
+
+def _formula(emitter: Emitter, operands: Operands) -> Result:
+    return FORMULAS[emitter.node.op](*map(load, operands.values()), **emitter.options)
+
+
+def _in_blocks(emitter: Emitter, operands: Operands) -> list[Expression]:
+    """Input, scale and zero point, with each axis split so that a block's scale broadcasts."""
+    blocks = operands["scale"].shape
+    loads = []
+    for view in operands.values():
+        split = [(count, size // count) for size, count in zip(view.shape, blocks, strict=True)]
+        loads.append(load(emitter.reshape(view, [size for pair in split for size in pair])))
+    return loads
+
+
+def _exact_type(quantized_type: str) -> str:
+    """A type that holds any sum or difference of two quantized values."""
+    return "int32" if ITEM_SIZES[quantized_type] == 1 else "int64"
+
+
+def _quantize(emitter: Emitter, operands: Operands) -> Result:
+    x, scale, zero_point = _in_blocks(emitter, operands)
+    data_type = operands["zero_point"].data_type
+    exact, (low, high) = _exact_type(data_type), integer_range(data_type)
+    reach = 2 * (high - low + 1)  # far enough to saturate, near enough that the sum cannot wrap
+    steps = cast(clamp(apply("round_even", x / scale), -reach, reach), exact)
+    return clamp(steps + cast(zero_point, exact), low, high)
+
+
+def _dequantize(emitter: Emitter, operands: Operands) -> Result:
+    x, scale, zero_point = _in_blocks(emitter, operands)
+    exact = _exact_type(operands["input"].data_type)
+    return cast(cast(x, exact) - cast(zero_point, exact), "float32") * scale
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(FORMULAS, _formula),
+    "quantize_linear": _quantize,
+    "dequantize_linear": _dequantize,
+}

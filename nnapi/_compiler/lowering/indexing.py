@@ -1,0 +1,80 @@
+"""Gathers and scatters. A map first brings the indices into range, so kernels need not check."""
+
+import math
+
+from nnapi._compiler.expression import Expression, apply, cast, clamp, load, select
+from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule, along
+from nnapi._compiler.program import Gather, Scatter
+from nnapi._compiler.view import View
+
+
+def _in_range(indices: View, size: int) -> Expression:
+    if indices.data_type == "uint32":
+        return cast(apply("min", load(indices), size - 1), "int32")
+    clamped = cast(clamp(load(indices), -size, size - 1), "int32")
+    return select(apply("lt", clamped, 0), clamped + size, clamped)
+
+
+def _for_whole_slices(emitter: Emitter, table: View, positions: View) -> View:
+    outer, _, inner = table.shape
+    row = emitter.reshape(positions, [positions.size])
+    return along(row, 1, 3).broadcast((outer, positions.size, inner))
+
+
+def _gather(emitter: Emitter, table: View, indices: View) -> View:
+    output = View.new(table.data_type, indices.shape)
+    return emitter.emit(Gather, output, table=table, indices=indices)
+
+
+def gather_along(emitter: Emitter, view: View, axis: int, positions: View) -> View:
+    """The slices at int32 positions that are in range, flattened into the axis."""
+    grouped = emitter.group(view, [axis])
+    indices = _for_whole_slices(emitter, grouped.view, positions)
+    return grouped.restore(_gather(emitter, grouped.view, indices), positions.size)
+
+
+def _gather_slices(emitter: Emitter, operands: Operands) -> Result:
+    view, axis = operands["input"], emitter.options["axis"]
+    positions = emitter.map(_in_range(operands["indices"], view.shape[axis]))
+    return gather_along(emitter, view, axis, positions)
+
+
+def _by_element(emitter: Emitter, operands: Operands) -> tuple[View, View]:
+    """The table and indices of gather_elements and scatter_elements."""
+    view, axis = operands["input"], emitter.options["axis"]
+    outer, inner = math.prod(view.shape[:axis]), math.prod(view.shape[axis + 1 :])
+    positions = emitter.map(_in_range(operands["indices"], view.shape[axis]))
+    return (
+        emitter.dense(view, (outer, view.shape[axis], inner)),
+        emitter.dense(positions, (outer, positions.shape[axis], inner)),
+    )
+
+
+def _by_coordinates(emitter: Emitter, operands: Operands) -> tuple[View, View]:
+    """The table and indices of gather_nd and scatter_nd."""
+    view, coordinates = operands["input"], operands["indices"]
+    indexed = view.shape[: coordinates.shape[-1]]
+    rows: View | None = None
+    for axis, size in enumerate(indexed):
+        position = _in_range(coordinates.select(coordinates.rank - 1, axis), size)
+        rows = emitter.map(position if rows is None else load(rows) * size + position)
+    assert rows is not None
+    table = emitter.dense(view, (1, math.prod(indexed), view.size // math.prod(indexed)))
+    return table, _for_whole_slices(emitter, table, rows)
+
+
+def _scatter(emitter: Emitter, operands: Operands, base: View, indices: View) -> View:
+    updates = emitter.dense(operands["updates"], indices.shape)
+    output = View.new(base.data_type, base.shape)
+    return emitter.emit(Scatter, output, base=base, indices=indices, updates=updates)
+
+
+RULES: dict[str, Rule] = {
+    "gather": _gather_slices,
+    "gather_elements": lambda emitter, given: _gather(emitter, *_by_element(emitter, given)),
+    "gather_nd": lambda emitter, given: _gather(emitter, *_by_coordinates(emitter, given)),
+    "scatter_elements": lambda emitter, given: _scatter(
+        emitter, given, *_by_element(emitter, given)
+    ),
+    "scatter_nd": lambda emitter, given: _scatter(emitter, given, *_by_coordinates(emitter, given)),
+}
