@@ -15,6 +15,9 @@ class SharedWeights(Generic[Upload]):
         self._uploads: dict[Hashable, Upload] = {}
         self._users: Counter[Hashable] = Counter()
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._uploads
+
     def acquire(self, key: Hashable, upload: Callable[[], Upload]) -> Upload:
         if key not in self._uploads:
             self._uploads[key] = upload()

@@ -1,0 +1,80 @@
+"""From WebNN nodes to ONNX nodes, one family of operators a module.
+
+A translation takes the node and its operands by name. float16 operands reach it as float32, and
+what it returns is cast to the types of the node's outputs. It uses only operators and types that
+WebNN can express, so that a saved model loads again.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from nnapi._graph.graph import Graph, Value
+from nnapi.backends.onnxruntime._export import (
+    conversions,
+    elementwise,
+    indexing,
+    movement,
+    normalizations,
+    pools,
+    products,
+    recurrent,
+    reductions,
+)
+from nnapi.backends.onnxruntime._export.draft import Draft, Step, Tensor
+
+TRANSLATIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
+    **conversions.TRANSLATIONS,
+    **elementwise.TRANSLATIONS,
+    **indexing.TRANSLATIONS,
+    **movement.TRANSLATIONS,
+    **normalizations.TRANSLATIONS,
+    **pools.TRANSLATIONS,
+    **products.TRANSLATIONS,
+    **recurrent.TRANSLATIONS,
+    **reductions.TRANSLATIONS,
+}
+_KEEP_FLOAT16 = {
+    *indexing.TRANSLATIONS,
+    *("concat", "expand", "identity", "reshape", "reverse", "slice", "split", "transpose"),
+}
+
+
+class Translated(NamedTuple):
+    inputs: dict[str, Tensor]
+    steps: list[Step]
+    outputs: dict[str, Tensor]  # each made by a step, and under one name only
+
+
+def translate(graph: Graph) -> Translated:
+    draft = Draft()
+    tensors = {value: Tensor(draft, value.data_type) for value in graph.inputs.values()}
+
+    def operand(op: str, value: Value) -> Tensor:
+        if value not in tensors:
+            tensors[value] = Tensor(draft, value.data_type, constant=value)
+        widens = value.data_type == "float16" and op not in _KEEP_FLOAT16
+        return tensors[value].cast("float32") if widens else tensors[value]
+
+    for draft.node_index, node in enumerate(graph.nodes):
+        operands = {name: operand(node.op, value) for name, value in node.inputs.items()}
+        result = TRANSLATIONS[node.op](node, **operands)
+        results = [result] if isinstance(result, Tensor) else result
+        for value, tensor in zip(node.outputs, results, strict=True):
+            tensors[value] = tensor.cast(value.data_type)
+
+    named: dict[Tensor, str] = {}
+    for name, value in graph.outputs.items():
+        tensor = tensors[value]
+        named[tensor if tensor.maker and tensor not in named else tensor.apply("Identity")] = name
+    inputs = {name: tensors[value] for name, value in graph.inputs.items()}
+    steps = _needed_steps(draft.steps, set(named))
+    return Translated(inputs, steps, {name: tensor for tensor, name in named.items()})
+
+
+def _needed_steps(steps: Sequence[Step], needed: set[Tensor]) -> list[Step]:
+    kept = []
+    for step in reversed(steps):
+        if not needed.isdisjoint(step.outputs):
+            kept.append(step)
+            needed.update(filter(None, step.inputs))
+    return kept[::-1]

@@ -1,0 +1,119 @@
+"""Reductions and scans."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from nnapi._graph.graph import Node
+from nnapi.backends.onnxruntime._export.draft import Tensor, int64s, signed_carrier
+
+# The kernels add one element after another, so their error grows with the count.
+_LONGEST_NATIVE_SUM = 2**14
+
+
+class _Reduction(NamedTuple):
+    native: str
+    combine: str
+    before: Callable[[Tensor], Tensor] = lambda x: x
+    after: Callable[[Tensor, int], Tensor] = lambda total, count: total
+
+
+_REDUCTIONS = {
+    "reduce_l1": _Reduction("ReduceL1", "Add", lambda x: x.apply("Abs")),
+    "reduce_l2": _Reduction("ReduceL2", "Add", lambda x: x * x, lambda y, _: y.apply("Sqrt")),
+    "reduce_log_sum": _Reduction("ReduceLogSum", "Add", after=lambda y, _: y.apply("Log")),
+    "reduce_mean": _Reduction("ReduceMean", "Add", after=lambda y, count: y / count),
+    "reduce_product": _Reduction("ReduceProd", "Mul"),
+    "reduce_sum": _Reduction("ReduceSum", "Add"),
+    "reduce_sum_square": _Reduction("ReduceSumSquare", "Add", lambda x: x * x),
+}
+
+
+def fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
+    """Halve an axis until its length is 1. Unlike the reduction kernels, this wraps integers."""
+    odd_ones = []
+    while length > 1:
+        half = length // 2
+        if length % 2:
+            odd_ones.append(x.slice(axis, length - 1, length))
+        x = x.slice(axis, 0, half).apply(combine, x.slice(axis, half, 2 * half))
+        length = half
+    for odd_one in odd_ones:
+        x = x.apply(combine, odd_one)
+    return x
+
+
+def zero_or_nan(floats: Tensor) -> Tensor:
+    """Sums of this restore the NaN that the kernels which compare elements drop."""
+    return floats.apply("Clip", 0, 0)
+
+
+def extreme(x: Tensor, which: str, axes: Sequence[int], *, keep: bool = False) -> Tensor:
+    """The `Max` or `Min` along the axes."""
+    if not axes:
+        return x
+    along, op = int64s(axes), f"Reduce{which}"
+    if x.data_type == "float32":
+        nans = zero_or_nan(x).apply("ReduceSum", along, keepdims=int(keep))
+        return x.apply(op, along, keepdims=int(keep)) + nans
+    result = _signed_order(x).apply(op, along, keepdims=int(keep))
+    return (result + -(2**63) if x.data_type == "uint64" else result).cast(x.data_type)
+
+
+def _signed_order(x: Tensor) -> Tensor:
+    """A tensor in the same order, of a type that the kernels have."""
+    if x.data_type == "uint64":
+        return (x + 2**63).cast("int64")
+    return x.cast("int64") if x.data_type == "uint32" else x
+
+
+def _reduce(node: Node, input: Tensor) -> Tensor:
+    reduction, shape, axes = _REDUCTIONS[node.op], node.inputs["input"].shape, node.options["axes"]
+    count = math.prod(shape[axis] for axis in axes)
+    if input.data_type == "float32" and axes and count <= _LONGEST_NATIVE_SUM:
+        keep = int(node.options["keep_dimensions"])
+        return input.apply(reduction.native, int64s(axes), keepdims=keep)
+    total = reduction.before(input)
+    for axis in sorted(axes):
+        total = fold_pairwise(total, reduction.combine, axis, shape[axis])
+    return reduction.after(total, count).reshape(node.outputs[0].shape)
+
+
+def _reduce_extreme(node: Node, input: Tensor) -> Tensor:
+    which = node.op.removeprefix("reduce_").title()
+    return extreme(input, which, node.options["axes"], keep=node.options["keep_dimensions"])
+
+
+def _log_sum_exp(node: Node, input: Tensor) -> Tensor:
+    axes, keep = node.options["axes"], int(node.options["keep_dimensions"])
+    return input.apply("ReduceLogSumExp", int64s(axes), keepdims=keep) if axes else input
+
+
+def _arg_extreme(node: Node, input: Tensor) -> Tensor:
+    axis, keep = node.options["axis"], int(node.options["keep_dimensions"])
+    op = "ArgMax" if node.op == "arg_max" else "ArgMin"
+    position = _signed_order(input).apply(op, axis=axis, keepdims=keep)
+    if input.data_type != "float32":
+        return position
+    nans = input.apply("IsNaN").cast("uint8")
+    has_nan = nans.apply("ReduceMax", int64s([axis]), keepdims=keep).cast("bool")
+    return position.replace(has_nan, nans.apply("ArgMax", axis=axis, keepdims=keep))
+
+
+def _cumulative_sum(node: Node, input: Tensor) -> Tensor:
+    options = node.options
+    return input.cast(signed_carrier(input.data_type)).apply(
+        "CumSum",
+        int64s(options["axis"]),
+        exclusive=int(options["exclusive"]),
+        reverse=int(options["reversed"]),
+    )
+
+
+TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+    **dict.fromkeys(_REDUCTIONS, _reduce),
+    **dict.fromkeys(("reduce_max", "reduce_min"), _reduce_extreme),
+    **dict.fromkeys(("arg_max", "arg_min"), _arg_extreme),
+    "cumulative_sum": _cumulative_sum,
+    "reduce_log_sum_exp": _log_sum_exp,
+}

@@ -1,0 +1,107 @@
+"""Everything that is asked of ONNX Runtime itself."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+
+import onnxruntime
+from onnxruntime import GraphOptimizationLevel, OrtValue
+
+from nnapi._errors import OperationError
+from nnapi._graph.data_types import Array
+
+_ONLY_FATAL_LOGS = 4
+_QUICK_SECONDS = 0.05
+_CONFIGURATION = {
+    "session.force_spinning_stop": "1",  # threads spin between nodes, but not between runs
+    "session.disable_quant_qdq": "1",  # these two would move and merge the points of rounding
+    "session.disable_double_qdq_remover": "1",
+}
+_UNSOUND_OPTIMIZERS = (
+    "DivMulFusion",  # (1 / x) * y to y / x, for integers too
+    "Pad_Fusion",  # zeros before a max pool to padding, which the pool ignores
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int | None
+    optimize: bool
+    prepack: bool = True
+    profile_prefix: str | None = None
+
+
+@contextmanager
+def _as_operation_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its classes have no narrower base in common
+        raise OperationError(f"ONNX Runtime failed: {error}") from None
+
+
+def _session_options(settings: Settings) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ONLY_FATAL_LOGS
+    options.intra_op_num_threads = settings.threads or 0
+    if not settings.optimize:
+        options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
+    if settings.profile_prefix:
+        options.enable_profiling = True
+        options.profile_file_prefix = settings.profile_prefix
+    options.add_session_config_entry("session.disable_prepacking", str(int(not settings.prepack)))
+    for key, entry in _CONFIGURATION.items():
+        options.add_session_config_entry(key, entry)
+    return options
+
+
+class Session:
+    def __init__(self, model: bytes, weights: Mapping[str, Array], settings: Settings) -> None:
+        self._is_quick = False
+        with _as_operation_error():
+            options = _session_options(settings)
+            # The session reads these in place for as long as it lives.
+            self._weights = [OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
+            if weights:
+                options.add_external_initializers(list(weights), self._weights)
+            self._session = onnxruntime.InferenceSession(
+                model,
+                options,
+                providers=["CPUExecutionProvider"],
+                disabled_optimizers=_UNSOUND_OPTIMIZERS,
+                enable_fallback=False,
+            )
+
+    def run(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+        """Write the results into the arrays of `outputs`."""
+        options = onnxruntime.RunOptions()
+        options.log_severity_level = _ONLY_FATAL_LOGS
+        start = perf_counter()
+        if self._is_quick:
+            self._run(inputs, outputs, options)
+        else:
+            # Python handles Ctrl-C only while it is not inside the library, so wait outside.
+            with ThreadPoolExecutor(1, "nnapi-onnxruntime") as worker:
+                try:
+                    worker.submit(self._run, inputs, outputs, options).result()
+                finally:
+                    options.terminate = True
+        self._is_quick = perf_counter() - start < _QUICK_SECONDS
+
+    def end_profiling(self) -> str:
+        """The path of the trace."""
+        return str(self._session.end_profiling())
+
+    def _run(
+        self,
+        inputs: Mapping[str, Array],
+        outputs: Mapping[str, Array],
+        options: onnxruntime.RunOptions,
+    ) -> None:
+        with _as_operation_error():
+            binding = self._session.io_binding()
+            for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+                for name, array in arrays.items():
+                    bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+            self._session.run_with_iobinding(binding, options)
