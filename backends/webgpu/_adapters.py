@@ -1,0 +1,100 @@
+"""Finds adapters, and keeps one device for each."""
+
+import os
+import tempfile
+import threading
+import weakref
+from functools import cache
+
+import wgpu
+
+from nnapi._errors import NotSupportedError
+from nnapi.backends._protocol import BackendOptions
+from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._device import Device, is_hardware
+
+_NO_ADAPTER = (
+    "no WebGPU adapter was found. Install your GPU's driver; on Linux that means its Vulkan driver "
+    "and libvulkan1, or the package mesa-vulkan-drivers to run without a GPU"
+)
+_FASTEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
+_THRIFTIEST_FIRST = ("IntegratedGPU", "DiscreteGPU", "VirtualGPU", "Unknown", "CPU")
+_WANTED_FEATURES = {"timestamp-query"}
+
+_lock = threading.Lock()
+_in_use: "weakref.WeakValueDictionary[wgpu.GPUDevice, Device]" = weakref.WeakValueDictionary()
+_kept: dict[wgpu.GPUAdapter, Device] = {}  # with their pipelines, for the next context
+
+
+@cache
+def _enumerate() -> tuple[int, list[wgpu.GPUAdapter]]:
+    """The adapters, with the process that they belong to."""
+    # Mesa looks for a Wayland display, and complains on stderr if it has nowhere to look.
+    is_unset = "XDG_RUNTIME_DIR" not in os.environ
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    try:
+        with _native.quiet():
+            adapters = wgpu.gpu.enumerate_adapters_sync()
+    finally:
+        if is_unset:
+            del os.environ["XDG_RUNTIME_DIR"]
+    # OpenGL lists the same GPUs again, with less than WebGPU needs.
+    return os.getpid(), [a for a in adapters if a.info["backend_type"] != "OpenGL"]
+
+
+def _adapters() -> list[wgpu.GPUAdapter]:
+    with _lock:
+        return _enumerate()[1]
+
+
+def has_hardware_adapter(options: BackendOptions) -> bool:
+    """Whether `open_backend` with these options would run on a GPU."""
+    if isinstance(options.device, wgpu.GPUDevice):
+        return is_hardware(options.device.adapter)
+    return options.accelerated and any(map(is_hardware, _adapters()))
+
+
+def choose_adapter(adapters: list[wgpu.GPUAdapter], options: BackendOptions) -> wgpu.GPUAdapter:
+    if not adapters:
+        raise NotSupportedError(_NO_ADAPTER)
+    allowed = [adapter for adapter in adapters if options.accelerated or not is_hardware(adapter)]
+    if not allowed:
+        raise NotSupportedError(
+            "accelerated=False needs a software adapter, and there is none. On Linux install "
+            "mesa-vulkan-drivers; or use the wasm backend"
+        )
+    order = _THRIFTIEST_FIRST if options.power_preference == "low-power" else _FASTEST_FIRST
+    return min(allowed, key=lambda adapter: order.index(adapter.info["adapter_type"]))
+
+
+def device_for(options: BackendOptions) -> Device:
+    if options.device is not None:
+        if not isinstance(options.device, wgpu.GPUDevice):
+            raise TypeError(f"device must be a wgpu GPUDevice, not {type(options.device).__name__}")
+        with _lock:
+            device = _in_use.get(options.device) or Device(options.device)
+            return _in_use.setdefault(options.device, device)
+
+    adapter = choose_adapter(_adapters(), options)
+    if _enumerate()[0] != os.getpid():
+        raise NotSupportedError(
+            "WebGPU was opened before this process was forked, and drivers do not survive that; "
+            "start processes with the 'spawn' method"
+        )
+    with _lock:
+        if adapter not in _kept or _native.is_lost(_kept[adapter].gpu):
+            device = _kept[adapter] = Device(_request_device(adapter))
+            _in_use[device.gpu] = device
+        return _kept[adapter]
+
+
+def _request_device(adapter: wgpu.GPUAdapter) -> wgpu.GPUDevice:
+    """With every limit as high as the adapter goes, which is what wgpu asks for by default."""
+    features = sorted(_WANTED_FEATURES & adapter.features)
+    try:
+        with _native.quiet():
+            gpu: wgpu.GPUDevice = adapter.request_device_sync(required_features=features)
+    except RuntimeError as error:
+        raise NotSupportedError(f"{adapter.summary} cannot be opened: {error}") from None
+    _native.keep_until_exit(gpu)
+    return gpu

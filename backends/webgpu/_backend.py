@@ -1,0 +1,91 @@
+"""One context's share of a device."""
+
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from nnapi._graph.data_types import Array
+from nnapi._graph.graph import Graph, Value
+from nnapi.backends._protocol import BackendOptions
+from nnapi.backends._shared_weights import SharedWeights
+from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._adapters import device_for
+from nnapi.backends.webgpu._executable import WebGPUExecutable
+from nnapi.backends.webgpu._native import translated_errors
+from nnapi.backends.webgpu._tensor import Tensor
+from nnapi.backends.webgpu._textures import import_texture
+
+
+class WebGPUBackend:
+    def __init__(self, options: BackendOptions) -> None:
+        self._device = device_for(options)
+        self._weights: SharedWeights[wgpu.GPUBuffer] = SharedWeights(self._device.resources.release)
+
+    @property
+    def accelerated(self) -> bool:
+        return self._device.is_hardware
+
+    @property
+    def device(self) -> wgpu.GPUDevice:
+        return self._device.gpu
+
+    @property
+    def max_tensor_bytes(self) -> int:
+        return self._device.limits.buffer_bytes
+
+    @property
+    def info(self) -> dict[str, Any]:
+        adapter = self.device.adapter.info
+        kind = "hardware" if self.accelerated else "software"
+        return {
+            "description": f"{adapter['device']}, {adapter['backend_type']}, {kind}",
+            "adapter": adapter["device"],
+            "adapter_type": adapter["adapter_type"],
+            "api": adapter["backend_type"],
+            "driver": adapter["description"],
+            "features": sorted(self.device.features),
+            "limits": self._device.limits._asdict(),
+            "wgpu": wgpu.__version__,
+        }
+
+    def counters(self) -> dict[str, int]:
+        """What the device has made and holds, for all of its contexts together."""
+        return {
+            **self._device.resources.counters(),
+            "pipelines_created": self._device.pipelines.created,
+            "submits": self._device.submits,
+        }
+
+    @translated_errors()
+    def allocate(self, tensor: Value) -> Tensor:
+        encoder = self.device.create_command_encoder()
+        buffer = self._device.resources.buffer(tensor.nbytes)
+        encoder.clear_buffer(buffer)
+        self._device.submit(_native.finish(encoder))
+        return Tensor(tensor, buffer)
+
+    @translated_errors()
+    def write(self, storage: Tensor, data: Array) -> None:
+        self._device.write(storage.buffer, data)
+        self._device.submit()
+
+    @translated_errors()
+    def read(self, storage: Tensor) -> Array:
+        result = np.empty(storage.value.shape, storage.value.data_type)
+        self._device.read(storage.buffer, result)
+        return result
+
+    @translated_errors()
+    def import_texture(self, texture: wgpu.GPUTexture, storage: Tensor) -> None:
+        """Fill uint8 `[height, width, channels]` with the first channels of RGBA."""
+        import_texture(self._device, texture, storage)
+
+    def release(self, storage: Tensor) -> None:
+        self._device.resources.release(storage.buffer)
+
+    def compile(self, graph: Graph) -> WebGPUExecutable:
+        return WebGPUExecutable(self._device, self._weights, graph)
+
+    def close(self) -> None:
+        self._device.resources.trim()

@@ -1,0 +1,137 @@
+"""A wgpu device as all the contexts of a process share it."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from nnapi._graph.data_types import Array
+from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._limits import MAX_GRID, Limits, ceil_div, padded
+from nnapi.backends.webgpu._native import Commands, Copy, Launch, Mapper
+from nnapi.backends.webgpu._pipelines import Pipelines
+from nnapi.backends.webgpu._resources import DOWNLOAD, Resources
+from nnapi.backends.webgpu._shaders import Shader
+
+_THREADS = min(os.cpu_count() or 1, 8)
+_TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
+_BYTES_PER_COPIER = 1 << 20
+_SPIN_SECONDS = 0.02  # waking from sleep would add a noticeable share to any shorter run
+
+
+def is_hardware(adapter: wgpu.GPUAdapter) -> bool:
+    return bool(adapter.info["adapter_type"] != "CPU")
+
+
+def bytes_of(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
+
+
+class Device:
+    def __init__(self, gpu: wgpu.GPUDevice) -> None:
+        self.gpu = gpu
+        self.is_hardware = is_hardware(gpu.adapter)
+        self.limits = Limits(
+            buffer_bytes=gpu.limits["max-buffer-size"] // 16 * 16,
+            binding_bytes=gpu.limits["max-storage-buffer-binding-size"],
+            workgroup_bytes=gpu.limits["max-compute-workgroup-storage-size"],
+        )
+        # Held for each call that touches the queue or a mapping, and never while waiting.
+        self._lock = threading.RLock()
+        self.resources = Resources(gpu, self._lock)
+        self.pipelines = Pipelines(gpu, ThreadPoolExecutor(_THREADS, "nnapi-compile"))
+        self._copiers = ThreadPoolExecutor(_THREADS, "nnapi-copy")
+        self.submits = 0
+
+    def launch(self, shader: Shader, resources: Mapping[str, Any], workgroups: int) -> Launch:
+        """Bind a shader to resources, given by their names in its source."""
+        pipeline = self.pipelines.get(shader).result()
+        entries = [{"binding": n, "resource": resources[name]} for n, _, name in shader.bindings]
+        bind_group = self.gpu.create_bind_group(layout=pipeline.layout, entries=entries)
+        grid_rows = ceil_div(workgroups, MAX_GRID)
+        return Launch(pipeline.compiled, bind_group, (ceil_div(workgroups, grid_rows), grid_rows))
+
+    def submit(self, *commands: Commands) -> None:
+        with self._lock:
+            _native.submit(self.gpu, commands)
+            self.submits += 1
+
+    def write(self, buffer: wgpu.GPUBuffer, data: Array) -> None:
+        """The write reaches the GPU with the next submit."""
+        contents = bytes_of(data)
+        for start in range(0, len(contents), _TRANSFER_BYTES):
+            piece = contents[start : start + _TRANSFER_BYTES]
+            if len(piece) % 4:
+                piece = np.pad(piece, (0, -len(piece) % 4))
+            if start:
+                self.submit()  # lets wgpu free the staging memory of the pieces before
+            with self._lock:
+                self.gpu.queue.write_buffer(buffer, start, piece)
+
+    def read(self, buffer: wgpu.GPUBuffer, result: Array) -> None:
+        """Fill an array from the start of a buffer, once all submitted work is done."""
+        contents = bytes_of(result)
+        size = min(1 << (len(contents) - 1).bit_length(), _TRANSFER_BYTES)  # few sizes pool well
+        mapper = Mapper(self.resources.buffer(size, DOWNLOAD))
+        try:
+            for start in range(0, len(contents), size):
+                piece = contents[start : start + size]
+                copy = Copy(buffer, start, mapper.buffer, 0, padded(len(piece)))
+                self.submit(_native.encode(self.gpu, [copy]))
+                with self.mapped(mapper, copy.size) as memory:
+                    self.copy_on_host(piece, memory[: len(piece)])
+        finally:
+            self.release_mapper(mapper)
+
+    @contextmanager
+    def mapped(self, mapper: Mapper, size: int) -> Iterator[Array]:
+        """A staging buffer's first bytes, once the GPU has finished with it."""
+        try:
+            with self._lock:
+                mapper.request(size)
+            self._wait_for(mapper)
+            yield mapper.memory(size)
+        finally:
+            self.unmap(mapper)
+
+    def unmap(self, mapper: Mapper) -> None:
+        with self._lock:
+            mapper.unmap()
+
+    def release_mapper(self, mapper: Mapper) -> None:
+        self.unmap(mapper)
+        self.resources.release(mapper.buffer)
+
+    def copy_on_host(self, target: Array, source: Array) -> None:
+        """Between flat arrays of bytes. One core alone cannot keep up with the bus."""
+        parts = min(len(source) // _BYTES_PER_COPIER, _THREADS)
+        if parts < 2:
+            target[:] = source
+            return
+        size = padded(ceil_div(len(source), parts), 4096)
+        copies = []
+        try:
+            for start in range(size, len(source), size):
+                part = slice(start, start + size)
+                copies.append(self._copiers.submit(np.copyto, target[part], source[part]))
+            target[:size] = source[:size]
+        finally:
+            wait(copies)  # the memory must stay mapped until they end
+
+    def _wait_for(self, mapper: Mapper) -> None:
+        """Polls rather than blocks, so that Ctrl-C and other threads get their turn."""
+        started = time.perf_counter()
+        while True:
+            with self._lock:
+                _native.poll(self.gpu)
+            if mapper.is_answered:
+                return
+            waited = time.perf_counter() - started
+            if waited > _SPIN_SECONDS or not self.is_hardware:  # whose work needs the core
+                time.sleep(min(waited / 100, 0.01))

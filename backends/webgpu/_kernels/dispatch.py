@@ -1,0 +1,59 @@
+"""One launch of one shader."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nnapi._compiler.program import Conv, Pool, Step
+from nnapi._compiler.view import View
+from nnapi.backends.webgpu._limits import WORKGROUP_SIZE, ceil_div
+from nnapi.backends.webgpu._shaders import Parameters, Shader
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dispatch(Step):
+    shader: Shader
+    reads: Mapping[str, View | None]  # by the names in the shader; None where one goes unused
+    parameters: Parameters
+    workgroups: int
+    detail: str = ""  # for a profile
+    operations: int = 0
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return tuple([view for view in self.reads.values() if view is not None])
+
+    @property
+    def flops(self) -> int:
+        return self.operations
+
+    @property
+    def kernel(self) -> str:
+        return f"{self.shader.name} {self.detail}".strip()
+
+
+def workgroups_for(invocations: int) -> int:
+    return ceil_div(invocations, WORKGROUP_SIZE)
+
+
+def starts_quads(view: View) -> bool:
+    """Whether the last axis is contiguous, and each run along it starts at a multiple of four."""
+    outer = zip(view.shape[:-1], view.strides[:-1], strict=True)
+    is_aligned = view.offset % 4 == 0 and all(n == 1 or stride % 4 == 0 for n, stride in outer)
+    return is_aligned and (view.strides[-1] == 1 or view.shape[-1] == 1)
+
+
+def is_quads(*views: View | None) -> bool:
+    """Whether the views can be moved four elements at a time along their last axis."""
+    return all(view is None or (starts_quads(view) and view.shape[-1] % 4 == 0) for view in views)
+
+
+def window_parameters(step: Conv | Pool, window: tuple[int, ...]) -> Parameters:
+    return {
+        "input_size": step.input.shape[1:3],
+        "output_size": step.output.shape[1:3],
+        "window": window,
+        "strides": step.strides,
+        "dilations": step.dilations,
+        "padding": step.padding,
+        "channels": step.input.shape[3],
+    }

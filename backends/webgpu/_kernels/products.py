@@ -1,0 +1,174 @@
+"""Matrix products and convolutions."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nnapi._compiler.program import Conv, Epilogue, MatMul, Step
+from nnapi._compiler.view import Buffer, View, dense_strides
+from nnapi._graph.constant import Constant
+from nnapi._graph.data_types import Array
+from nnapi.backends.webgpu._kernels import tiles
+from nnapi.backends.webgpu._kernels.dispatch import (
+    Dispatch,
+    is_quads,
+    starts_quads,
+    window_parameters,
+    workgroups_for,
+)
+from nnapi.backends.webgpu._limits import MAX_LOOP, Limits, ceil_div, padded
+from nnapi.backends.webgpu._shaders import Parameters, shader
+
+
+class _Result:
+    """What epilogue.wgsl needs. The epilogue's views have the output's four axes."""
+
+    def __init__(self, output: View, epilogue: Epilogue) -> None:
+        bias, residual = epilogue.bias, epilogue.residual
+        self.output = output
+        self.reads = {"bias": bias, "residual": residual}
+        self.variant = {
+            "wide_output": is_quads(output, bias, residual),
+            "gelu": epilogue.activation == "gelu",
+        }
+        is_clamped = epilogue.activation == "clamp"
+        self.parameters: Parameters = {
+            "batches": output.shape[:2],
+            "rows": output.shape[2],
+            "columns": output.shape[3],
+            "output_strides": output.strides,
+            "bias_strides": bias.strides if bias else (),
+            "residual_strides": residual.strides if residual else (),
+            "bounds": epilogue.bounds if is_clamped else (-math.inf, math.inf),
+            "scale": epilogue.scale,
+            "has_bias": bias is not None,
+            "has_residual": residual is not None,
+        }
+
+
+def matmul(step: MatMul, limits: Limits) -> Iterator[Step]:
+    bias = step.epilogue.bias
+    epilogue = replace(step.epilogue, bias=bias and bias.broadcast(step.output.shape))
+    yield from _tiled(
+        step.a,
+        step.b,
+        _Result(step.output, epilogue),
+        limits,
+        variant={"convolves": False, "wide_a": is_quads(step.a)},
+        parameters={"a_strides": step.a.strides},
+    )
+
+
+def conv(step: Conv, limits: Limits) -> Iterator[Step]:
+    height, width, group_channels, channels = step.filter.shape
+    geometry = window_parameters(step, (height, width))
+    is_depthwise = step.groups == channels == step.input.shape[3] and channels > 1
+    if is_depthwise and not step.transposed and height * width <= MAX_LOOP:
+        result = _conv_result(step, 1)
+        yield Dispatch(
+            shader=shader("depthwise", **result.variant),
+            output=step.output,
+            reads={**result.reads, "input": step.input, "weights": step.filter},
+            parameters={**result.parameters, **geometry},
+            workgroups=workgroups_for(step.output.size // channels * ceil_div(channels, 4)),
+            operations=step.flops,
+        )
+        return
+    is_wide = group_channels % 4 == 0 and is_quads(step.input)
+    yield from _tiled(
+        step.input,
+        _by_group(step.filter, step.groups),
+        _conv_result(step, step.groups),
+        limits,
+        variant={"convolves": True, "transposed": step.transposed, "wide_a": is_wide},
+        parameters={**geometry, "group_channels": group_channels},
+    )
+
+
+def _by_group(view: View, groups: int) -> View:
+    """From dense `[..., channels]` to `[1, groups, rows, channels of a group]`."""
+    channels = view.shape[-1]
+    shape = (1, groups, view.size // channels, channels // groups)
+    return view._replace(shape=shape, strides=(0, channels // groups, channels, 1))
+
+
+def _conv_result(step: Conv, groups: int) -> _Result:
+    bias, residual = step.epilogue.bias, step.epilogue.residual
+    epilogue = replace(
+        step.epilogue,
+        bias=bias and _by_group(bias, groups),
+        residual=residual and _by_group(residual, groups),
+    )
+    return _Result(_by_group(step.output, groups), epilogue)
+
+
+def _tiled(
+    a: View,
+    b: View,
+    result: _Result,
+    limits: Limits,
+    *,
+    variant: dict[str, bool],
+    parameters: Parameters,
+) -> Iterator[Dispatch]:
+    """One dispatch, or with the inner dimension split, two."""
+    b = _packed(b, limits)
+    *batches, rows, columns = result.output.shape
+    product = tiles.Product(math.prod(batches), rows, columns, inner=b.shape[2])
+    tile, inner_per_split = tiles.choose_tiling(product, limits)
+    splits = ceil_div(product.inner, inner_per_split)
+    grid = (ceil_div(columns, tile.columns), ceil_div(rows, tile.rows), product.batches, splits)
+
+    target, written, split_stride = result, result.output, 0
+    if splits > 1:
+        written = View.new("float32", (splits, *batches, rows, padded(columns, 4)))
+        target, split_stride = _Result(written.select(0, 0), Epilogue()), written.strides[0]
+    yield Dispatch(
+        shader=shader("matmul", tile=tile, wide_b=starts_quads(b), **variant, **target.variant),
+        output=written,
+        reads={**target.reads, "a": a, "b": b},
+        parameters={
+            **target.parameters,
+            **parameters,
+            "grid": grid,
+            "b_strides": b.strides,
+            "inner": product.inner,
+            "inner_per_split": inner_per_split,
+            "split_stride": split_stride,
+        },
+        workgroups=math.prod(grid),
+        detail=f"{tile}" + (f" / {splits}" if splits > 1 else ""),
+        operations=2 * math.prod(product),
+    )
+    if splits > 1:
+        yield Dispatch(
+            shader=shader("matmul_finish", **result.variant),
+            output=result.output,
+            reads={**result.reads, "partials": written},
+            parameters={**result.parameters, "quads": split_stride // 4, "splits": splits},
+            workgroups=workgroups_for(split_stride // 4),
+        )
+
+
+def _packed(b: View, limits: Limits) -> View:
+    """Constant weights as rows of whole quads, however they were laid out."""
+    if b.buffer.constant is None or (starts_quads(b) and b.size >= b.buffer.size):
+        return b
+    distinct = b
+    for axis in (0, 1):
+        if b.strides[axis] == 0:
+            distinct = distinct.slice(axis, 0, 1)
+    shape = (*distinct.shape[:3], padded(b.shape[3], 4))
+    if 4 * math.prod(shape) > limits.binding_bytes:
+        return b
+
+    def read() -> Array:
+        packed = np.zeros(shape, np.float32)
+        packed[..., : b.shape[3]] = distinct.array()
+        return packed
+
+    constant = Constant(("webgpu quads", distinct.constant_key), read)
+    buffer = Buffer("float32", math.prod(shape), constant)
+    return View(buffer, distinct.shape, dense_strides(shape)).broadcast(b.shape)

@@ -1,0 +1,38 @@
+"""The limits of a device that decide how a program is cut into dispatches."""
+
+from typing import NamedTuple
+
+from nnapi._compiler.view import View
+from nnapi._graph.data_types import ITEM_SIZES
+
+WORKGROUP_SIZE = 128  # of every kernel that does not choose its own
+MAX_GRID = 65_535
+BINDING_ALIGNMENT = 256  # of offsets; no device asks for more
+# Mesa's software adapter silently stops an invocation's loops after 65,535 rounds in all.
+MAX_LOOP = 8192
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def padded(nbytes: int, multiple: int = 16) -> int:
+    """Buffers and bindings hold whole vectors, so that a kernel can read the last one."""
+    return ceil_div(nbytes, multiple) * multiple
+
+
+class Limits(NamedTuple):
+    buffer_bytes: int
+    binding_bytes: int
+    workgroup_bytes: int
+
+    def window(self, view: View) -> range:
+        """The bytes to bind for a view: its whole buffer if that is allowed."""
+        if padded(view.buffer.nbytes) <= self.binding_bytes:
+            return range(padded(view.buffer.nbytes))
+        span, item_size = view.span, ITEM_SIZES[view.data_type]
+        start = span.start * item_size
+        return range(start - start % BINDING_ALIGNMENT, padded(span.stop * item_size))
+
+    def can_bind(self, view: View) -> bool:
+        return len(self.window(view)) <= self.binding_bytes

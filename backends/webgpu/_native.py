@@ -1,0 +1,198 @@
+"""Calls into wgpu-native itself, through the handle that wgpu loaded.
+
+wgpu's Python layer costs more for each dispatch than a small kernel takes to run, and it waits for
+a mapping on a second thread. This is the only module that knows wgpu's private attributes.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, NewType
+
+import numpy as np
+import wgpu
+from wgpu.backends.wgpu_native import _api, ffi, lib
+
+from nnapi._errors import OperationError
+from nnapi._graph.data_types import Array
+from nnapi.backends._protocol import BackendLostError
+
+# `lib` ignores errors, which suits calls that only report them when the encoder finishes.
+_checked: Any = _api.libf
+
+Commands = NewType("Commands", object)  # a command buffer, which can be submitted once
+
+
+class Launch(NamedTuple):
+    pipeline: wgpu.GPUComputePipeline
+    bind_group: wgpu.GPUBindGroup
+    grid: tuple[int, int]
+
+
+class Copy(NamedTuple):
+    source: wgpu.GPUBuffer
+    source_offset: int
+    target: wgpu.GPUBuffer
+    target_offset: int
+    size: int
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except wgpu.GPUError as error:
+        message = " ".join(str(error).split())
+        if "device is lost" in message:
+            raise BackendLostError("the GPU device was lost or destroyed") from None
+        if isinstance(error, wgpu.GPUOutOfMemoryError) or "enough memory" in message:
+            raise OperationError("the GPU is out of memory") from None
+        raise OperationError(f"WebGPU refused a request: {message}") from None
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Drop what wgpu logs, such as a warning for each graphics API that this machine lacks."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    wgpu.logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        wgpu.logger.removeFilter(drop)
+
+
+# A loss is raised as an error, so wgpu need not print it too.
+wgpu.logger.addFilter(lambda record: "device lost" not in record.getMessage().lower())
+
+
+def keep_until_exit(gpu: wgpu.GPUDevice) -> None:
+    """Never free the device. Freeing waits for its work, which would hold up an exit."""
+    lib.wgpuDeviceAddRef(gpu._internal)
+    lib.wgpuQueueAddRef(gpu.queue._internal)
+
+
+def owner_of(texture: wgpu.GPUTexture) -> Any:
+    return texture._device
+
+
+def nanoseconds_per_tick(gpu: wgpu.GPUDevice) -> float:
+    return float(lib.wgpuQueueGetTimestampPeriod(gpu.queue._internal))
+
+
+def create_shader_module(gpu: wgpu.GPUDevice, source: str) -> wgpu.GPUShaderModule:
+    """Compile without the checks meant for strangers' shaders, which slow every inner loop."""
+    text = ffi.new("char[]", source.encode())
+    wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": (text, len(text) - 1)})
+    wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
+    descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl, "chain")])
+    module = _checked.wgpuDeviceCreateShaderModuleTrusted(
+        gpu._internal, descriptor, lib.WGPUShaderRuntimeChecks_None
+    )
+    return _api.GPUShaderModule("", module, gpu)
+
+
+def encode(
+    gpu: wgpu.GPUDevice,
+    before: Iterable[Copy] = (),
+    launches: Sequence[Launch] = (),
+    after: Iterable[Copy] = (),
+) -> Commands:
+    encoder = ffi.gc(
+        _checked.wgpuDeviceCreateCommandEncoder(gpu._internal, ffi.NULL),
+        lib.wgpuCommandEncoderRelease,
+    )
+    _encode_copies(encoder, before)
+    if launches:
+        _encode_launches(encoder, launches)
+    _encode_copies(encoder, after)
+    commands = _checked.wgpuCommandEncoderFinish(encoder, ffi.NULL)
+    return Commands(ffi.gc(commands, lib.wgpuCommandBufferRelease))
+
+
+def _encode_copies(encoder: Any, copies: Iterable[Copy]) -> None:
+    for source, source_offset, target, target_offset, size in copies:
+        lib.wgpuCommandEncoderCopyBufferToBuffer(
+            encoder, source._internal, source_offset, target._internal, target_offset, size
+        )
+
+
+def _encode_launches(encoder: Any, launches: Iterable[Launch]) -> None:
+    compute = ffi.gc(
+        lib.wgpuCommandEncoderBeginComputePass(encoder, ffi.NULL), lib.wgpuComputePassEncoderRelease
+    )
+    current = None
+    for pipeline, bind_group, (x, y) in launches:
+        if pipeline is not current:
+            lib.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
+            current = pipeline
+        lib.wgpuComputePassEncoderSetBindGroup(compute, 0, bind_group._internal, 0, ffi.NULL)
+        lib.wgpuComputePassEncoderDispatchWorkgroups(compute, x, y, 1)
+    _checked.wgpuComputePassEncoderEnd(compute)
+
+
+def finish(encoder: wgpu.GPUCommandEncoder) -> Commands:
+    """For the rarer commands, which are recorded through wgpu's own encoder."""
+    commands = _checked.wgpuCommandEncoderFinish(encoder._internal, ffi.NULL)
+    return Commands(ffi.gc(commands, lib.wgpuCommandBufferRelease))
+
+
+def is_lost(gpu: wgpu.GPUDevice) -> bool:
+    try:
+        encode(gpu)
+    except wgpu.GPUError:
+        return True
+    return False
+
+
+def submit(gpu: wgpu.GPUDevice, commands: Sequence[Commands]) -> None:
+    encode(gpu)  # raises if the device is lost, where submitting would abort the process
+    lib.wgpuQueueSubmit(gpu.queue._internal, len(commands), list(commands))
+
+
+def poll(gpu: wgpu.GPUDevice) -> None:
+    """Let finished work deliver its mappings, without waiting."""
+    lib.wgpuDevicePoll(gpu._internal, False, ffi.NULL)
+
+
+class Mapper:
+    """Maps one buffer into host memory, again and again."""
+
+    def __init__(self, buffer: wgpu.GPUBuffer) -> None:
+        self.buffer = buffer
+        is_read = buffer.usage & wgpu.BufferUsage.MAP_READ
+        self._mode = wgpu.MapMode.READ if is_read else wgpu.MapMode.WRITE
+        self._may_be_mapped = False
+        # The callback takes only its first argument, so that it can be a built-in method.
+        # Python code there would swallow a Ctrl-C, and lose the status with it.
+        self._statuses: list[int] = []
+        self._callback = ffi.callback("void(WGPUMapAsyncStatus)", self._statuses.append)
+        self._request = ffi.new("WGPUBufferMapCallbackInfo *")
+        self._request.mode = lib.WGPUCallbackMode_AllowProcessEvents
+        self._request.callback = ffi.cast("WGPUBufferMapCallback", self._callback)
+
+    def request(self, size: int) -> None:
+        self.unmap()
+        self._statuses.clear()
+        self._may_be_mapped = True
+        _checked.wgpuBufferMapAsync(self.buffer._internal, self._mode, 0, size, self._request[0])
+
+    @property
+    def is_answered(self) -> bool:
+        return bool(self._statuses)
+
+    def memory(self, size: int) -> Array:
+        """The bytes, valid until `unmap`."""
+        if self._statuses != [lib.WGPUMapAsyncStatus_Success]:
+            raise BackendLostError("the GPU device stopped before its work was done")
+        pointer = lib.wgpuBufferGetMappedRange(self.buffer._internal, 0, size)
+        return np.frombuffer(ffi.buffer(pointer, size), np.uint8)
+
+    def unmap(self) -> None:
+        """Also withdraws a request. Safe in any state that an interruption can leave."""
+        if self._may_be_mapped:
+            with suppress(wgpu.GPUError):
+                _checked.wgpuBufferUnmap(self.buffer._internal)
+            self._may_be_mapped = False

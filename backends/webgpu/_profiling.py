@@ -1,0 +1,64 @@
+"""Times each launch of a graph."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._device import Device
+from nnapi.backends.webgpu._native import Launch
+from nnapi.backends.webgpu._resources import TIMESTAMPS
+
+_LAUNCHES_PER_QUERY_SET = 2048  # a set holds 4,096 timestamps
+
+
+def time_launches(device: Device, launches: Sequence[Launch]) -> list[float]:
+    """Run them in order, and give the seconds that each took."""
+    has_timestamps = "timestamp-query" in device.gpu.features
+    measure = _by_timestamps if has_timestamps else _by_host_clock
+    seconds: list[float] = []
+    for first in range(0, len(launches), _LAUNCHES_PER_QUERY_SET):
+        seconds.extend(measure(device, launches[first : first + _LAUNCHES_PER_QUERY_SET]))
+    return seconds
+
+
+def _by_timestamps(device: Device, launches: Sequence[Launch]) -> Iterator[float]:
+    ticks = np.empty((len(launches), 2), np.int64)
+    queries = device.gpu.create_query_set(type="timestamp", count=ticks.size)
+    encoder = device.gpu.create_command_encoder()
+    for index, (pipeline, bind_group, grid) in enumerate(launches):
+        compute = encoder.begin_compute_pass(
+            timestamp_writes={
+                "query_set": queries,
+                "beginning_of_pass_write_index": 2 * index,
+                "end_of_pass_write_index": 2 * index + 1,
+            }
+        )
+        compute.set_pipeline(pipeline)
+        compute.set_bind_group(0, bind_group)
+        compute.dispatch_workgroups(*grid)
+        compute.end()
+    resolved = device.resources.buffer(ticks.nbytes, TIMESTAMPS)
+    try:
+        encoder.resolve_query_set(queries, 0, ticks.size, resolved, 0)
+        device.submit(_native.finish(encoder))
+        device.read(resolved, ticks)
+    finally:
+        device.resources.release(resolved)
+    tick = 1e-9 * _native.nanoseconds_per_tick(device.gpu)
+    return (max(end - start, 0) * tick for start, end in ticks.tolist())
+
+
+def _by_host_clock(device: Device, launches: Sequence[Launch]) -> Iterator[float]:
+    """Each time includes a round trip to the GPU."""
+    marker = device.resources.buffer(4)
+    try:
+        device.read(marker, np.empty(1, np.uint32))
+        for launch in launches:
+            started = time.perf_counter()
+            device.submit(_native.encode(device.gpu, launches=[launch]))
+            device.read(marker, np.empty(1, np.uint32))
+            yield time.perf_counter() - started
+    finally:
+        device.resources.release(marker)

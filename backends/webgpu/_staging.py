@@ -1,0 +1,67 @@
+"""The host-visible buffers through which a graph's inputs or outputs travel."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import wgpu
+
+from nnapi._graph.data_types import Array
+from nnapi.backends.webgpu._device import Device, bytes_of
+from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, padded
+from nnapi.backends.webgpu._native import Copy, Mapper
+from nnapi.backends.webgpu._resources import UPLOAD
+
+
+@dataclass
+class _Group:
+    """Tensors that share a buffer, since each mapping has a fixed cost."""
+
+    offsets: dict[str, int] = field(default_factory=dict)
+    size: int = 0
+
+
+class Staging:
+    """For one direction, `UPLOAD` or `DOWNLOAD`. `copies` moves the data on the GPU."""
+
+    def __init__(
+        self, device: Device, usage: int, buffers: Mapping[str, wgpu.GPUBuffer], owner: ExitStack
+    ) -> None:
+        self._device = device
+        self._is_upload = usage == UPLOAD
+        self._groups: dict[Mapper, _Group] = {}
+        self.copies: list[Copy] = []
+        for group in _grouped(buffers, device.limits.buffer_bytes):
+            mapper = Mapper(device.resources.buffer(group.size, usage))
+            owner.callback(device.release_mapper, mapper)
+            self._groups[mapper] = group
+            for name, offset in group.offsets.items():
+                ends = [(mapper.buffer, offset), (buffers[name], 0)]
+                source, target = ends if self._is_upload else reversed(ends)
+                self.copies.append(Copy(*source, *target, buffers[name].size))
+
+    def transfer(self, arrays: Mapping[str, Array]) -> None:
+        """Copy from the arrays, or into them."""
+        for mapper, group in self._groups.items():
+            with self._device.mapped(mapper, group.size) as memory:
+                for name, offset in group.offsets.items():
+                    host = bytes_of(arrays[name])
+                    staged = memory[offset : offset + len(host)]
+                    target, source = (staged, host) if self._is_upload else (host, staged)
+                    self._device.copy_on_host(target, source)
+
+    def unmap(self) -> None:
+        """Undo what an interrupted transfer left, since no mapped buffer may be submitted."""
+        for mapper in self._groups:
+            self._device.unmap(mapper)
+
+
+def _grouped(buffers: Mapping[str, wgpu.GPUBuffer], limit: int) -> list[_Group]:
+    groups: list[_Group] = []
+    for name, buffer in buffers.items():
+        if not groups or padded(groups[-1].size, BINDING_ALIGNMENT) + buffer.size > limit:
+            groups.append(_Group())
+        group = groups[-1]
+        group.offsets[name] = padded(group.size, BINDING_ALIGNMENT)
+        group.size = group.offsets[name] + buffer.size
+    return groups

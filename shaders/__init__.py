@@ -1,0 +1,1 @@
+"""The WGSL templates of the webgpu backend."""

@@ -1,0 +1,122 @@
+// Macros that declare a storage buffer together with the functions that read or write it.
+// Indices count elements from the start of the view. A `wide` buffer moves four elements at a
+// time, at indices that are multiples of four.
+
+#macro word(words, binding)
+{{ words }}[{{ binding // 4 }}][{{ binding % 4 }}]
+#- endmacro
+
+#macro declare(binding, name, access, element)
+@group(0) @binding({{ binding }}) var<storage, {{ access }}> {{ name }}: array<{{ element }}>;
+
+fn in_{{ name }}(index: u32) -> u32 {
+    return {{ word("p.offsets", binding) }} + index;
+}
+#endmacro
+
+// A value of a compute type, from the first words of a vector.
+#macro decode(type, words)
+decode_{{ type }}({{ words }}.{{ "xy" if BYTES[type] == 8 else "x" }})
+#- endmacro
+
+// `load_NAME(index)`, and `load4_NAME(index, stride)`. Only 32-bit inputs can be wide.
+#macro input(binding, name, type, wide=false)
+#set bytes = BYTES[type]
+#set value = compute_type(type)
+{{ declare(binding, name, "read", "vec4u" if wide else "vec2u" if bytes == 8 else "u32") }}
+
+#if not wide
+fn load_{{ name }}(index: u32) -> {{ value }} {
+    let at = in_{{ name }}(index);
+#if bytes < 4
+    return decode_{{ type }}({{ name }}[at / {{ 4 // bytes }}u] >> (at * {{ 8 * bytes }}u % 32u));
+#else
+    return decode_{{ type }}({{ name }}[at]);
+#endif
+}
+#endif
+
+fn load4_{{ name }}(index: u32, stride: u32) -> array<{{ value }}, 4> {
+#if wide
+    let bits = {{ name }}[in_{{ name }}(index) / 4u];
+#endif
+    return array(
+#for lane in range(4)
+#if wide
+        decode_{{ type }}(bits[{{ lane }}]),
+#else
+        load_{{ name }}(index + {{ lane }}u * stride),
+#endif
+#endfor
+    );
+}
+#endmacro
+
+// `store(index, value)`, or if wide `store4(index, values)`. 64-bit outputs cannot be wide.
+#macro output(type, wide=false)
+#set bytes = BYTES[type]
+#set value = compute_type(type)
+#if wide
+{{ declare(1, "output", "read_write", {1: "u32", 2: "vec2u", 4: "vec4u"}[bytes]) }}
+
+fn store4(index: u32, values: array<{{ value }}, 4>) {
+    let bits = vec4u(
+#for lane in range(4)
+        encode_{{ type }}(values[{{ lane }}]),
+#endfor
+    );
+#if bytes == 1
+    output[in_output(index) / 4u] = bits.x | (bits.y << 8u) | (bits.z << 16u) | (bits.w << 24u);
+#elif bytes == 2
+    output[in_output(index) / 4u] = bits.xz | (bits.yw << vec2u(16u));
+#else
+    output[in_output(index) / 4u] = bits;
+#endif
+}
+#elif bytes < 4
+{{ declare(1, "output", "read_write", "atomic<u32>") }}
+
+// The rest of the word belongs to other invocations, or to other steps.
+fn store(index: u32, value: {{ value }}) {
+    let at = in_output(index);
+    let shift = at * {{ 8 * bytes }}u % 32u;
+    atomicAnd(&output[at / {{ 4 // bytes }}u], ~({{ 256 ** bytes - 1 }}u << shift));
+    atomicOr(&output[at / {{ 4 // bytes }}u], encode_{{ type }}(value) << shift);
+}
+#else
+{{ declare(1, "output", "read_write", "vec2u" if bytes == 8 else "u32") }}
+
+fn store(index: u32, value: {{ value }}) {
+    output[in_output(index)] = encode_{{ type }}(value);
+}
+#endif
+#endmacro
+
+// `quad_NAME(index, stride, count)`: four floats. Those past the first `count` are arbitrary.
+#macro quad_input(binding, name, wide)
+{{ declare(binding, name, "read", "vec4f" if wide else "f32") }}
+
+fn quad_{{ name }}(index: u32, stride: u32, count: u32) -> vec4f {
+#if wide
+    return {{ name }}[in_{{ name }}(index) / 4u];
+#else
+    let at = in_{{ name }}(index) + min(vec4u(0u, 1u, 2u, 3u), vec4u(count - 1u)) * stride;
+    return vec4f({{ name }}[at.x], {{ name }}[at.y], {{ name }}[at.z], {{ name }}[at.w]);
+#endif
+}
+#endmacro
+
+// `store_quad(index, count, values)`: the first `count` of four floats, or all four if wide.
+#macro quad_output(wide)
+{{ declare(1, "output", "read_write", "vec4f" if wide else "f32") }}
+
+fn store_quad(index: u32, count: u32, values: vec4f) {
+#if wide
+    output[in_output(index) / 4u] = values;
+#else
+    for (var lane = 0u; lane < min(count, 4u); lane++) {
+        output[in_output(index) + lane] = values[lane];
+    }
+#endif
+}
+#endmacro

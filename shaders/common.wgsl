@@ -1,0 +1,57 @@
+// What every kernel starts with. Each declares `Parameters`, whose first member is `offsets`.
+
+alias float32 = f32;
+alias int32 = i32;
+alias uint32 = u32;
+alias int64 = vec2u;  // the low word, then the high
+alias uint64 = vec2u;
+
+// One word for each of bindings 0 to 7.
+alias PerBinding = array<vec4u, 2>;
+
+@group(0) @binding(0) var<uniform> p: Parameters;
+
+// Workgroups are numbered in one sequence, laid out in rows because a dimension holds only 65,535.
+struct Invocation {
+    @builtin(workgroup_id) group: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+    @builtin(local_invocation_index) local: u32,
+}
+
+fn group_index(id: Invocation) -> u32 {
+    return id.group.y * id.grid.x + id.group.x;
+}
+
+fn global_index(id: Invocation) -> u32 {
+    return group_index(id) * {{ WORKGROUP_SIZE }}u + id.local;
+}
+
+// Shader compilers assume that floats are finite and that arithmetic is exact. Mixing in a zero
+// that they cannot see (the offset of binding 0) stops them rewriting across this point.
+fn float_from_bits(bits: u32) -> f32 {
+    return bitcast<f32>(bits ^ p.offsets[0].x);
+}
+
+fn opaque(x: f32) -> f32 {
+    return float_from_bits(bitcast<u32>(x));
+}
+
+const SIGN = 0x80000000u;
+const INFINITY = 0x7f800000u;
+const NAN = 0x7fc00000u;
+
+fn magnitude_bits(x: f32) -> u32 {
+    return bitcast<u32>(x) & ~SIGN;
+}
+
+fn sign_bit(x: f32) -> u32 {
+    return bitcast<u32>(x) & SIGN;
+}
+
+fn is_nan(x: f32) -> bool {
+    return magnitude_bits(x) > INFINITY;
+}
+
+fn is_finite(x: f32) -> bool {
+    return magnitude_bits(x) < INFINITY;
+}

@@ -1,0 +1,27 @@
+// Copies the rows that the indices name. Those outside the bound part of the table are left to
+// another dispatch.
+
+#import "access.wgsl" as access
+#include "common.wgsl"
+#include "strided.wgsl"
+#include "encodings.wgsl"
+
+{{ access.output(type, wide) }}
+{{ access.input(2, "table", type, wide) }}
+{{ access.input(3, "indices", "uint32") }}
+
+@compute @workgroup_size({{ WORKGROUP_SIZE }})
+fn main(id: Invocation) {
+    if global_index(id) >= p.count {
+        return;
+    }
+    let at = locate(global_index(id))[0];
+    let row = load_indices(at[3]) - p.first_row;
+    if row < p.rows {
+#if wide
+        store4(at[1], load4_table(at[2] + row * p.row_stride, 1u));
+#else
+        store(at[1], load_table(at[2] + row * p.row_stride));
+#endif
+    }
+}

@@ -1,0 +1,63 @@
+// An element-wise expression over strided views. If `wide`, an invocation does four elements.
+
+#import "access.wgsl" as access
+#include "common.wgsl"
+#include "strided.wgsl"
+#include "arithmetic.wgsl"
+#include "casts.wgsl"
+#include "exponential.wgsl"
+#include "logarithm.wgsl"
+#include "trigonometry.wgsl"
+
+{{ access.output(output_type, wide) }}
+#for type, is_wide in inputs
+{{ access.input(loop.index0 + 2, "input%d" % loop.index0, type, is_wide) }}
+#endfor
+
+fn evaluate(
+#for type, _ in inputs
+    x{{ loop.index0 }}: {{ compute_type(type) }},
+#endfor
+) -> {{ compute_type(output_type) }} {
+#for op, type, arguments, value in instructions
+#set result = "let v%d" % loop.index0
+#if op == "load"
+    {{ result }} = x{{ value }};
+#elif op == "literal"
+    {{ result }} = {{ access.decode(type, "p.literals[%d]" % literals.index(loop.index0)) }};
+#elif op == "select"
+    {{ result }} = select(v{{ arguments[2] }}, v{{ arguments[1] }}, v{{ arguments[0] }} != 0u);
+#elif op == "narrow"
+    {{ result }} = decode_{{ value }}(encode_{{ value }}(v{{ arguments[0] }}));
+#elif op == "cast"
+    {{ result }} = {{ instructions[arguments[0]].data_type }}_to_{{ type }}(v{{ arguments[0] }});
+#else
+    {{ result }} = {{ op }}_{{ instructions[arguments[0]].data_type }}(v{{ arguments | join(", v") }});
+#endif
+#endfor
+    return v{{ instructions | length - 1 }};
+}
+
+@compute @workgroup_size({{ WORKGROUP_SIZE }})
+fn main(id: Invocation) {
+    if global_index(id) >= p.count {
+        return;
+    }
+    let at = locate(global_index(id));
+#set numbers = range(inputs | length)
+#if wide
+#for i in numbers
+    let x{{ i }} = load4_input{{ i }}({{ access.word("at", i + 2) }}, {{ access.word("p.lane_strides", i + 2) }});
+#endfor
+    store4(at[0][1], array(
+#for lane in range(4)
+        evaluate({% for i in numbers %}x{{ i }}[{{ lane }}], {% endfor %}),
+#endfor
+    ));
+#else
+#for i in numbers
+    let x{{ i }} = load_input{{ i }}({{ access.word("at", i + 2) }});
+#endfor
+    store(at[0][1], evaluate({% for i in numbers %}x{{ i }}, {% endfor %}));
+#endif
+}

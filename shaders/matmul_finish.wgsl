@@ -1,0 +1,39 @@
+// Adds up the partial products of a split inner dimension, in order, and applies the epilogue.
+
+#import "access.wgsl" as access
+#import "members.wgsl" as members
+#include "common.wgsl"
+#include "epilogue.wgsl"
+
+struct Parameters {
+    offsets: PerBinding,
+    quads: u32,
+    splits: u32,
+{{ members.epilogue() }}
+}
+
+// [splits, batch, batch, rows, columns], with the columns padded to whole quads.
+{{ access.quad_input(4, "partials", true) }}
+
+@compute @workgroup_size({{ WORKGROUP_SIZE }})
+fn main(id: Invocation) {
+    let quad = global_index(id);
+    if quad >= p.quads {
+        return;
+    }
+    var sum = vec4f();
+    for (var first = 0u; first < p.splits; first += 8u) {
+#for i in range(8)
+        let part{{ i }} = quad_partials(4u * (min(first + {{ i }}u, p.splits - 1u) * p.quads + quad), 1u, 4u);
+#endfor
+#for i in range(8)
+        sum += select(vec4f(), part{{ i }}, first + {{ i }}u < p.splits);
+#endfor
+    }
+    let row_quads = (p.columns + 3u) / 4u;
+    let column = quad % row_quads * 4u;
+    let row = quad / row_quads % p.rows;
+    let batch = batch_of(quad / row_quads / p.rows);
+    let result = with_addends(batch, row, column, sum, bias_at(batch, column));
+    store_result(batch, row, column, 0u, result);
+}

@@ -1,0 +1,21 @@
+// The left operand of a plain matrix product.
+
+alias Row = u32;
+alias Column = u32;
+
+struct Element {
+    index: u32,
+    exists: bool,
+}
+
+fn row_of(batch: vec2u, row: u32) -> Row {
+    return row_start(p.a_strides, batch, row);
+}
+
+fn column_of(k: u32) -> Column {
+    return k * {{ "1u" if wide_a else "p.a_strides.w" }};
+}
+
+fn element_at(row: Row, column: Column) -> Element {
+    return Element(row + column, true);
+}

@@ -1,0 +1,77 @@
+// Pooling. A team does one window, over `lanes` neighbouring channels.
+
+#import "access.wgsl" as access
+#import "members.wgsl" as members
+#include "common.wgsl"
+#include "arithmetic.wgsl"
+#include "window.wgsl"
+
+struct Parameters {
+    offsets: PerBinding,
+    tasks: u32,
+    team_size: u32,
+    member_stride: u32,
+    is_mean: u32,
+    identity: vec2u,
+{{ members.window() }}
+}
+
+#set lanes = 4 if wide else 1
+{{ access.output(type, wide) }}
+{{ access.input(2, "input", type, wide) }}
+
+alias Values = array<{{ type }}, {{ lanes }}>;
+
+struct Share {
+    values: Values,
+    count: u32,
+}
+
+fn combine(a: Share, b: Share) -> Share {
+    var total = Share(a.values, a.count + b.count);
+#for lane in range(lanes)
+    total.values[{{ lane }}] = {{ operation }}_{{ type }}(a.values[{{ lane }}], b.values[{{ lane }}]);
+#endfor
+    return total;
+}
+
+#set operations = ["combine"]
+#include "team.wgsl"
+
+fn finish(value: {{ type }}, count: u32) -> {{ type }} {
+#if operation == "add"
+    if p.is_mean == 1u && count > 0u {
+        return div_float32(value, f32(count));
+    }
+#endif
+    return select(value, {{ type }}(), count == 0u);
+}
+
+@compute @workgroup_size({{ WORKGROUP_SIZE }})
+fn main(id: Invocation) {
+    let member = member_of(id);
+    let index = member.task * {{ lanes }}u;
+    let channel = index % p.channels;
+    let window = window_of(index / p.channels);
+
+    var share = Share();
+#for lane in range(lanes)
+    share.values[{{ lane }}] = {{ access.decode(type, "p.identity") }};
+#endfor
+    for (var i = member.rank; i < p.window.x * p.window.y; i += p.team_size) {
+        let tap = tap_at(window, reach_of(i));
+        if tap.is_inside {
+            let at = tap.pixel * p.channels + channel;
+            let values = {{ "load4_input(at, 1u)" if wide else "array(load_input(at))" }};
+            share = combine(share, Share(values, 1u));
+        }
+    }
+    var total = team_combine(id, member, share);
+
+    if member.is_needed && member.rank == 0u {
+#for lane in range(lanes)
+        total.values[{{ lane }}] = finish(total.values[{{ lane }}], total.count);
+#endfor
+        {{ "store4(index, total.values)" if wide else "store(index, total.values[0])" }};
+    }
+}

@@ -1,0 +1,38 @@
+// For kernels in which a team makes several passes over one row, four columns at a time.
+
+#import "access.wgsl" as access
+#include "common.wgsl"
+#include "float32.wgsl"
+
+struct Parameters {
+    offsets: PerBinding,
+    tasks: u32,
+    team_size: u32,
+    member_stride: u32,
+    size: u32,
+    epsilon: f32,
+    has_scale: u32,
+    has_bias: u32,
+}
+
+{{ access.quad_output(wide) }}
+{{ access.quad_input(2, "input", wide) }}
+
+alias Share = f32;
+
+// Past the end of the row, the last column repeats.
+fn row_quad(member: Member, column: u32) -> vec4f {
+    return quad_input(member.task * p.size + column, 1u, p.size - column);
+}
+
+fn store_row_quad(member: Member, column: u32, values: vec4f) {
+    if member.is_needed {
+        store_quad(member.task * p.size + column, p.size - column, values);
+    }
+}
+
+// Of the columns that are within the row.
+fn quad_sum(column: u32, values: vec4f) -> f32 {
+    let kept = select(vec4f(), values, column + vec4u(0u, 1u, 2u, 3u) < vec4u(p.size));
+    return (kept.x + kept.y) + (kept.z + kept.w);
+}

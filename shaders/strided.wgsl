@@ -1,0 +1,34 @@
+// For kernels that walk strided views of one shape, an invocation to a position.
+
+struct Parameters {
+    offsets: PerBinding,
+    count: u32,
+    rank: u32,
+    // Of a gather's or scatter's table: the first row that is bound, how many are, their stride.
+    first_row: u32,
+    rows: u32,
+    row_stride: u32,
+    // Between the four elements of a wide position.
+    lane_strides: PerBinding,
+    // Two vectors an axis, innermost first: its size, then its stride in each buffer.
+    axes: array<vec4u, {{ 2 * MAX_MAP_RANK }}>,
+#if literals is defined and literals
+    literals: array<vec4u, {{ literals | length }}>,
+#endif
+}
+
+// The index of a position in each buffer. Negative strides work by wrapping.
+fn locate(position: u32) -> PerBinding {
+    var indices = PerBinding();
+    var left = position;
+    for (var axis = 0u; axis < p.rank; axis++) {
+        var coordinate = left;
+        if axis + 1u < p.rank {
+            left /= p.axes[2u * axis].x;
+            coordinate -= left * p.axes[2u * axis].x;
+        }
+        indices[0] += coordinate * p.axes[2u * axis];
+        indices[1] += coordinate * p.axes[2u * axis + 1u];
+    }
+    return indices;
+}

@@ -1,0 +1,40 @@
+// A workgroup divides into teams of `p.team_size` invocations, a power of two, and each team
+// works on one task. Members are `p.member_stride` invocations apart, which lets the kernel have
+// neighbouring invocations read neighbouring memory.
+
+struct Member {
+    task: u32,
+    rank: u32,
+    // Spare teams in the last workgroup repeat the last task, since all must reach the barriers.
+    is_needed: bool,
+}
+
+fn member_of(id: Invocation) -> Member {
+    let block = p.member_stride * p.team_size;
+    let team = id.local / block * p.member_stride + id.local % p.member_stride;
+    let task = group_index(id) * ({{ WORKGROUP_SIZE }}u / p.team_size) + team;
+    return Member(min(task, p.tasks - 1u), id.local % block / p.member_stride, task < p.tasks);
+}
+
+var<workgroup> shares: array<Share, {{ WORKGROUP_SIZE }}>;
+
+#for operation in operations
+// Gives every member the whole team's shares, combined in a fixed order.
+fn team_{{ operation }}(id: Invocation, member: Member, share: Share) -> Share {
+    if p.team_size == 1u {
+        return share;
+    }
+    var total = share;
+    workgroupBarrier();
+    shares[id.local] = total;
+    for (var reach = p.team_size / 2u; reach > 0u; reach /= 2u) {
+        workgroupBarrier();
+        if member.rank < reach {
+            total = {{ operation }}(total, shares[id.local + reach * p.member_stride]);
+            shares[id.local] = total;
+        }
+    }
+    workgroupBarrier();
+    return shares[id.local - member.rank * p.member_stride];
+}
+#endfor
