@@ -1,0 +1,81 @@
+"""The options that name a model and give its inputs."""
+
+import argparse
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from nnapi._graph.data_types import Array
+from nnapi._onnx import OnnxModel
+from nnapi._onnx.sample_inputs import complete_inputs
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, got {text!r}")
+    return int(text)
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE, got {text!r}")
+    return name, int(size)
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="an ONNX file, or hf://OWNER/REPO/FILE")
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=FILE.npy|FILE.npz",
+        help="arrays for the model's inputs; those left out get seeded values",
+    )
+    parser.add_argument(
+        "--dim",
+        action="append",
+        default=[],
+        type=_dimension,
+        metavar="NAME=SIZE",
+        help="a symbolic size, for seeded inputs",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the seed of those inputs")
+
+
+def read_inputs(model: OnnxModel, arguments: argparse.Namespace) -> dict[str, Array]:
+    given: dict[str, Array] = {}
+    for option in arguments.input:
+        for name, array in _arrays(option, list(model.inputs)):
+            if name in given:
+                raise ValueError(f"input {name!r} is given twice")
+            given[name] = array
+    return complete_inputs(model, given, dict(arguments.dim), arguments.seed)
+
+
+def _arrays(option: str, input_names: list[str]) -> Iterator[tuple[str, Array]]:
+    # Both a name and a path may contain "=".
+    name = max((n for n in input_names if option.startswith(f"{n}=")), key=len, default=None)
+    if name is None and "=" in option and not Path(option).exists():
+        name = option.partition("=")[0]
+    path = Path(option if name is None else option[len(name) + 1 :]).expanduser()
+    loaded = _load(path)
+    if isinstance(loaded, dict):
+        if name is not None:
+            raise ValueError(f"{path} names its own arrays; pass it as --input {path}")
+        yield from loaded.items()
+    elif name is None and len(input_names) != 1:
+        raise ValueError(f"say which input {path} is for: --input NAME={path}")
+    else:
+        yield input_names[0] if name is None else name, loaded
+
+
+def _load(path: Path) -> Array | dict[str, Array]:
+    with path.open("rb") as file:
+        try:
+            loaded = np.load(file)
+            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile):
+            raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from None

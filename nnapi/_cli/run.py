@@ -1,0 +1,79 @@
+"""`nnapi run`: run a model once and summarise or save its outputs."""
+
+import argparse
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nnapi._api.backend_choice import context_for
+from nnapi._cli import run_images
+from nnapi._cli.inputs import add_input_options, positive_integer, read_inputs
+from nnapi._cli.terminal import print_json, print_table, say
+from nnapi._files import atomic_write
+from nnapi._graph.data_types import Array
+from nnapi._onnx import load_onnx
+
+_VALUES_SHOWN = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input_options(parser)
+    parser.add_argument(
+        "--backend", default="auto", help="auto, webgpu, wasm, wasm:BINARY or onnxruntime"
+    )
+    parser.add_argument("--threads", type=positive_integer, help="for backends on the CPU")
+    parser.add_argument(
+        "--output", metavar="FILE", help="save the outputs: .npz, or JSON lines with --images"
+    )
+    run_images.add_options(parser)
+
+
+def _summary(array: Array) -> dict[str, Any]:
+    summary: dict[str, Any] = {"data_type": array.dtype.name, "shape": list(array.shape)}
+    with np.errstate(all="ignore"):
+        summary["min"] = array.min().item() if array.size else None
+        summary["mean"] = array.mean(dtype=np.float64).item() if array.size else None
+        summary["max"] = array.max().item() if array.size else None
+    return summary | {"first": array.flat[:_VALUES_SHOWN].tolist()}
+
+
+def _number(number: float | None) -> str:
+    return "" if number is None else f"{number:.5g}" if isinstance(number, float) else str(number)
+
+
+def _save(path: str, arrays: Mapping[str, Array]) -> None:
+    # Not np.savez, which would take an output named "file" for its own argument.
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with context_for(arguments.backend, arguments.threads) as context:
+        model = load_onnx(arguments.model, context)
+        if arguments.images is not None:
+            return run_images.run(model, arguments)
+        outputs = model.run(read_inputs(model, arguments))
+        description = context.info["description"]
+    if arguments.output:
+        _save(arguments.output, outputs)
+    summaries = {name: _summary(array) for name, array in outputs.items()}
+    if arguments.json:
+        print_json({"backend": context.backend, "outputs": summaries})
+        return 0
+    say(f"{context.backend}: {description}")
+    print_table(
+        ["output", "type", "shape", ">min", ">mean", ">max", "first values"],
+        [
+            [
+                *(name, it["data_type"], it["shape"]),
+                *(_number(it[statistic]) for statistic in ("min", "mean", "max")),
+                " ".join(map(_number, it["first"])),
+            ]
+            for name, it in summaries.items()
+        ],
+    )
+    return 0
