@@ -12,6 +12,7 @@ from nnapi._api.arrays import as_contents, as_input, check_names
 from nnapi._api.constants import constant_value
 from nnapi._api.graph import MLGraph
 from nnapi._api.lifetime import Destroyable
+from nnapi._api.pixels import pixel_upload
 from nnapi._api.support_limits import support_limits
 from nnapi._api.tensor import MLTensor, check_tensor
 from nnapi._api.timeline import LostFuture, Timeline, finalizer
@@ -101,6 +102,24 @@ class MLContext(Destroyable):
         """A copy of the data for `MLGraphBuilder.constant`, shared by all graphs that use it."""
         self._timeline.check_alive()
         return MLTensor(self, constant_value(data, data_type, shape, self._max_tensor_bytes))
+
+    def from_pixels(self, source: Any, num_channels: int = 3) -> MLTensor:
+        """An image as a readable uint8 tensor of height x width x `num_channels`.
+
+        The channels are the first of red, green, blue and alpha. The source is a Pillow image, a
+        uint8 array, anything that `nnapi.image.decode` takes, or a `GPUTexture` of this context's
+        device.
+        """
+        return pixel_upload(self, source, num_channels)()
+
+    def from_pixels_async(
+        self, source: Any, num_channels: int = 3
+    ) -> Coroutine[Any, Any, MLTensor]:
+        """Like `from_pixels`, without blocking the event loop.
+
+        An array or a Pillow image is copied at the call. A file or a texture is read when awaited.
+        """
+        return asyncio.to_thread(pixel_upload(self, source, num_channels, copy=True))
 
     def write_tensor(self, tensor: MLTensor, data: Any) -> None:
         """Fill a writable tensor from an array of its type, or from its bytes."""

@@ -1,0 +1,138 @@
+"""Each format's library. A codec gives the stored samples of a file whose header Pillow has read.
+
+Pillow alone would drop the low byte of 16-bit colour, and pass over damage inside a JPEG or a PNG.
+"""
+
+import io
+import logging
+import re
+from collections.abc import Callable
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import simplejpeg
+from PIL import Image, ImageCms
+from PIL.ExifTags import Base as Tag
+
+from nnapi._graph.data_types import Array
+from nnapi.image._samples import WHITE, as_stored, rescaled, rgba_channels
+
+# Without a handler, libpng's remarks on sound files would land on standard error.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+
+_GRAY_MODES = ("1", "L", "I", "F")
+_JPEG_DAMAGE = re.compile("premature end|bad .* code|instead of RST", re.IGNORECASE)
+_JPEG_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
+_JPEG_2000_START = b"\xff\x4f\xff\x51"
+_JPEG_2000_DEPTH_OFFSET = 42
+_TIFF_WHITE_IS_ZERO, _TIFF_BLACK_IS_ZERO, _TIFF_RGB = range(3)
+_TIFF_PREMULTIPLIED = 1
+_TIFF_PLANAR = 2
+_TIFF_UNSIGNED = 1
+
+
+def channel_count(image: Image.Image) -> int:
+    """How many channels the image has once a palette is looked up and CMYK is made RGB."""
+    is_gray = image.mode.partition(";")[0] in (*_GRAY_MODES, "LA", "La")
+    return (1 if is_gray else 3) + image.has_transparency_data
+
+
+def pillow_samples(image: Image.Image) -> Array:
+    """The samples of a Pillow image of any mode."""
+    if image.mode == "F":
+        return np.asarray(image)
+    if image.mode.startswith("I"):
+        samples = np.asarray(image)
+        if samples.min() < 0 or samples.max() > WHITE["uint16"]:
+            raise ValueError("its samples are negative or wider than 16 bits")
+        return samples.astype(np.uint16)
+    if image.mode == "CMYK":
+        image = _through_profile(image)
+    mode = ("L", "LA", "RGB", "RGBA")[channel_count(image) - 1]
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _through_profile(image: Image.Image) -> Image.Image:
+    """Inks in sRGB. The numbers of CMYK mean little without the profile of the press."""
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, profile, srgb, outputMode="RGB") or image
+    except (KeyError, TypeError, OSError, ImageCms.PyCMSError):
+        return image
+
+
+def _pillow(image: Any, data: bytes, orientation: int) -> Array:
+    return pillow_samples(image)
+
+
+def _jpeg(image: Any, data: bytes, orientation: int) -> Array:
+    try:
+        samples: Array = simplejpeg.decode_jpeg(data, _JPEG_SPACES[image.mode], strict=True)
+    except ValueError as complaint:
+        if _JPEG_DAMAGE.search(str(complaint)):
+            raise
+        return pillow_samples(image)  # a camera's harmless quirk, such as padding between segments
+    return pillow_samples(image) if image.mode == "CMYK" else samples
+
+
+def _png(image: Any, data: bytes, orientation: int) -> Array:
+    samples = imagecodecs.png_decode(data)
+    if image.mode == "P":  # libpng leaves out a list of alphas that is longer than the palette
+        return rgba_channels(samples, channel_count(image))
+    return samples
+
+
+def _tiff(image: Any, data: bytes, orientation: int) -> Array:
+    tags = image.tag_v2
+    bits = tags.get(Tag.BitsPerSample, (1,))[0]
+    photometric = tags.get(Tag.PhotometricInterpretation, _TIFF_WHITE_IS_ZERO)
+    samples = imagecodecs.tiff_decode(data)  # even for Pillow's sake, which would print its errors
+    if (
+        bits not in (8, 16)
+        or photometric not in (_TIFF_WHITE_IS_ZERO, _TIFF_BLACK_IS_ZERO, _TIFF_RGB)
+        or tags.get(Tag.SampleFormat, (_TIFF_UNSIGNED,))[0] != _TIFF_UNSIGNED
+        or _TIFF_PREMULTIPLIED in tags.get(Tag.ExtraSamples, ())
+        or image.info["compression"] in ("jpeg", "tiff_jpeg")
+    ):
+        samples = as_stored(pillow_samples(image), orientation)  # Pillow turns a TIFF as it loads
+        return rescaled(samples, 2**bits - 1, "uint16") if 8 < bits < 16 else samples
+    if tags.get(Tag.PlanarConfiguration) == _TIFF_PLANAR and samples.ndim == 3:
+        samples = np.moveaxis(samples, 0, 2)
+    return ~samples if photometric == _TIFF_WHITE_IS_ZERO else samples
+
+
+def _pnm(image: Any, data: bytes, orientation: int) -> Array:
+    layout, _, start, arguments = image.tile[0]
+    if layout == "raw" or image.mode == "1":
+        return pillow_samples(image)
+    white = arguments[-1]
+    dtype = np.dtype(np.uint8 if white < 256 else np.uint16)
+    count = image.height * image.width * channel_count(image)
+    if layout == "ppm_plain":
+        samples = np.array(re.sub(rb"#[^\r\n]*", b"", data[start:]).split()[:count], dtype)
+    else:
+        samples = np.frombuffer(data, dtype.newbyteorder(">"), count, start)
+    if samples.size < count:
+        raise ValueError("it ends early")
+    return rescaled(samples.reshape(image.height, image.width, -1), white, dtype.name)
+
+
+def _jpeg_2000(image: Any, data: bytes, orientation: int) -> Array:
+    bits = data[data.index(_JPEG_2000_START) + _JPEG_2000_DEPTH_OFFSET] + 1
+    if not 8 < bits <= 16 or image.mode == "CMYK":
+        return pillow_samples(image)
+    return rescaled(imagecodecs.jpeg2k_decode(data), 2**bits - 1, "uint16")
+
+
+# By Pillow's name for the format.
+CODECS: dict[str, Callable[[Any, bytes, int], Array]] = {
+    "JPEG": _jpeg,
+    "PNG": _png,
+    "WEBP": _pillow,
+    "TIFF": _tiff,
+    "BMP": _pillow,
+    "PPM": _pnm,
+    "JPEG2000": _jpeg_2000,
+}

@@ -1,0 +1,159 @@
+"""An open image file: what its header says, and its samples."""
+
+import io
+import os
+import struct
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeAlias
+
+import numpy as np
+from PIL import (
+    BmpImagePlugin,
+    Image,
+    ImageFile,
+    Jpeg2KImagePlugin,
+    JpegImagePlugin,
+    PngImagePlugin,
+    PpmImagePlugin,
+    TiffImagePlugin,
+    WebPImagePlugin,
+)
+from PIL.ExifTags import Base as Tag
+
+from nnapi._errors import OperationError
+from nnapi._graph.data_types import Array
+from nnapi.image._codecs import CODECS, channel_count
+from nnapi.image._samples import swaps_axes, upright
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+
+SIGNATURE_BYTES = 16
+
+# Used directly, since `Image.open` has a pixel limit of its own, for the whole process.
+_HEADER_READERS: dict[str, type[ImageFile.ImageFile]] = {
+    "JPEG": JpegImagePlugin.JpegImageFile,
+    "PNG": PngImagePlugin.PngImageFile,
+    "WEBP": WebPImagePlugin.WebPImageFile,
+    "TIFF": TiffImagePlugin.TiffImageFile,
+    "BMP": BmpImagePlugin.BmpImageFile,
+    "PPM": PpmImagePlugin.PpmImageFile,
+    "JPEG2000": Jpeg2KImagePlugin.Jpeg2KImageFile,
+}
+_WARNING_FILTERS = threading.Lock()  # they too belong to the whole process
+
+
+def format_of(signature: bytes) -> str | None:
+    """The format of a file that starts with these bytes, if it is one of ours."""
+    for name in _HEADER_READERS:
+        accepts = Image.OPEN[name][1]
+        if accepts and accepts(signature):
+            return name
+    return None
+
+
+class EncodedImage:
+    def __init__(self, file: IO[bytes], name: str, adjust_orientation: bool) -> None:
+        self.name = name
+        self._file = file
+        self._adjust_orientation = adjust_orientation
+        signature = file.read(SIGNATURE_BYTES)
+        if (known := format_of(signature)) is None:
+            expected = "not a JPEG, PNG, WebP, TIFF, BMP, PNM or JPEG 2000 image"
+            raise OperationError(f"{name}: {expected if signature else 'the file is empty'}")
+        self._format = known
+        file.seek(0)
+        with self._reporting_damage(), _WARNING_FILTERS, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")  # about metadata that it cannot read
+            self._image = _HEADER_READERS[known](file)
+            self._orientation = _orientation(self._image, file)
+            self._stored_shape = _stored_shape(self._image)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        height, width, channels = self._stored_shape
+        if self._adjust_orientation and swaps_axes(self._orientation):
+            return width, height, channels
+        return height, width, channels
+
+    def samples(self) -> Array:
+        """An array of `shape`, in uint8, uint16 or float32. It may be a view."""
+        self._file.seek(0)
+        data = self._file.read()
+        with self._reporting_damage():
+            decoded = CODECS[self._format](self._image, data, self._orientation)
+            samples = np.atleast_3d(decoded)[..., : self._stored_shape[2]]
+            if samples.shape != self._stored_shape:
+                raise ValueError("its pixels do not match its header")
+        return upright(samples, self._orientation) if self._adjust_orientation else samples
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the libraries raise a dozen kinds on damaged files
+            cause = str(error) or type(error).__name__
+            message = f"{self.name}: cannot decode this {self._format} file: {cause}"
+            raise OperationError(message) from None
+
+
+@contextmanager
+def open_image(source: Source, adjust_orientation: bool) -> Iterator[EncodedImage]:
+    """Read the header. A file object is read from where it stands, and left open."""
+    with ExitStack() as stack:
+        file: IO[bytes]
+        if isinstance(source, bytes | bytearray | memoryview):
+            file = io.BytesIO(source)
+            name = f"<{memoryview(source).nbytes} bytes>"
+        elif isinstance(source, str | os.PathLike):
+            file = stack.enter_context(Path(source).open("rb"))
+            name = os.fspath(source)
+        elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+            file = source
+            name = str(getattr(source, "name", f"<{type(source).__name__}>"))
+        else:
+            raise TypeError(
+                f"an image must be a path, bytes or a binary file, not {type(source).__name__}"
+            )
+        start = file.tell() if hasattr(file, "seekable") and file.seekable() else None
+        if start is not None:
+            stack.callback(file.seek, start)
+        yield EncodedImage(
+            file if start == 0 else io.BytesIO(file.read()), name, adjust_orientation
+        )
+
+
+def _stored_shape(image: ImageFile.ImageFile) -> tuple[int, int, int]:
+    is_deep_gray_alpha = image.format == "PNG" and image.tile[0].args == "LA;16B"  # called RGBA
+    channels = 2 if is_deep_gray_alpha else channel_count(image)
+    if isinstance(image, TiffImagePlugin.TiffImageFile):  # whose `size` is already turned
+        return image.tag_v2[Tag.ImageLength], image.tag_v2[Tag.ImageWidth], channels
+    return image.height, image.width, channels
+
+
+def _orientation(image: Image.Image, file: IO[bytes]) -> int:
+    """From 1 to 8. Metadata that cannot be read counts as none."""
+    with suppress(Exception):
+        if image.format == "PNG" and "exif" not in image.info:
+            image.info["exif"] = _late_png_exif(file)
+        # Not the PNG class's own method, which decodes the pixels first.
+        orientation = Image.Image.getexif(image).get(Tag.Orientation, 1)
+        if orientation in range(1, 9):
+            return int(orientation)
+    return 1
+
+
+def _late_png_exif(file: IO[bytes]) -> bytes | None:
+    """Some programs write it after the pixels, which are stepped over."""
+    file.seek(8)
+    while len(header := file.read(8)) == 8:
+        length, kind = struct.unpack(">I4s", header)
+        if kind == b"eXIf":
+            return file.read(length)
+        if kind == b"IEND" or not kind.isalpha():
+            break
+        file.seek(length + 4, io.SEEK_CUR)
+    return None

@@ -1,0 +1,172 @@
+"""An ONNX model that takes image files."""
+
+import functools
+import itertools
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, overload
+
+from nnapi._api.builder import MLGraphBuilder
+from nnapi._graph.data_types import Array
+from nnapi.image._batch import prefetched
+from nnapi.image._checks import one_of, whole, whole_pair
+from nnapi.image._frames import frame_samples
+from nnapi.image._preprocess import LAYOUTS, PreprocessOptions, Recipe
+from nnapi.image._preprocessor import Preprocessor, Staged, stage
+
+if TYPE_CHECKING:
+    from nnapi._onnx import OnnxModel
+
+Outputs: TypeAlias = dict[str, Array]
+
+_CHANNELS = {"rgb": 3, "bgr": 3, "ycbcr": 3, "gray": 1}
+
+
+class ImageModel:
+    """A model with one image input, behind decoding and `preprocess`.
+
+    The size, layout, colour and batch size are read from the input where it fixes them. Like the
+    model, it pickles as its source and options.
+    """
+
+    def __init__(
+        self,
+        model: "OnnxModel",
+        *,
+        size: int | Sequence[int] | None = None,
+        layout: str | None = None,
+        output_type: str | None = None,
+        batch_size: int | None = None,
+        **options: Unpack[PreprocessOptions],
+    ) -> None:
+        image = ImageInput(model, layout)
+        self._model = model
+        self._output_type = output_type or ("gray" if image.channels == 1 else "rgb")
+        channels = _CHANNELS[one_of("output_type", self._output_type, _CHANNELS)]
+        self._recipe = Recipe.checked(
+            channels, image.size(size), image.layout, image.data_type, **options
+        )
+        self._batch_size = whole(
+            "batch_size", (image.batch or 1) if batch_size is None else batch_size
+        )
+        image.check_fits((self._batch_size, *self._recipe.shape[1:]))
+        self._input = image.name
+
+    def run(self, source: Any) -> Outputs:
+        """The outputs, without their batch axis, for a file, a Pillow image or a uint8 array."""
+        return self._engine.run([self._stage(source)])[0]
+
+    @overload
+    def run_batch(
+        self,
+        sources: Iterable[Any],
+        *,
+        prefetch: int | None = None,
+        return_exceptions: Literal[False] = False,
+    ) -> Generator[Outputs]: ...
+    @overload
+    def run_batch(
+        self, sources: Iterable[Any], *, prefetch: int | None = None, return_exceptions: bool
+    ) -> Generator[Outputs | Exception]: ...
+    def run_batch(
+        self,
+        sources: Iterable[Any],
+        *,
+        prefetch: int | None = None,
+        return_exceptions: bool = False,
+    ) -> Generator[Outputs | Exception]:
+        """`run` of each source, in order, while up to `prefetch` later ones are being decoded.
+
+        With `return_exceptions`, a bad file gives its error in its place and the rest carry on.
+        """
+        images = prefetched(self._stage, sources, prefetch, return_exceptions, self._batch_size)
+        with closing(images):
+            while batch := list(itertools.islice(images, self._batch_size)):
+                yield from self._run_sound(batch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_engine"}
+
+    @functools.cached_property
+    def _engine(self) -> "_Engine":
+        return _Engine(self._model, self._input, self._recipe, self._batch_size)
+
+    def _stage(self, source: Any) -> Staged:
+        return stage(self._recipe, frame_samples(source, self._output_type))
+
+    def _run_sound(self, batch: list[Staged | Exception]) -> Iterator[Outputs | Exception]:
+        images = [item for item in batch if isinstance(item, Staged)]
+        results = iter(self._engine.run(images) if images else ())
+        return (next(results) if isinstance(item, Staged) else item for item in batch)
+
+
+class ImageInput:
+    """What a model's one input says about the images that it takes. What it leaves open is None."""
+
+    def __init__(self, model: "OnnxModel", layout: str | None) -> None:
+        if len(model.inputs) != 1:
+            names = ", ".join(map(repr, model.inputs)) or "none"
+            raise TypeError(f"an image model has one input, but this one has: {names}")
+        [(self.name, declared)] = model.inputs.items()
+        self.data_type = declared.data_type
+        self._declared = declared.shape
+        if self._declared is None or len(self._declared) != 4:
+            raise TypeError(f"input {self.name!r} is not a batch of images: {self._declared}")
+        self._fixed = [length if isinstance(length, int) else None for length in self._declared]
+        self.batch, *sides = self._fixed
+        if layout is None:
+            layout = "nhwc" if sides[2] in (1, 3) and sides[0] not in (1, 3) else "nchw"
+        self.layout = one_of("layout", layout, LAYOUTS)
+        self.channels = sides.pop(0 if layout == "nchw" else 2)
+        self._sides = sides
+
+    def size(self, chosen: int | Sequence[int] | None) -> tuple[int, int]:
+        if chosen is None and None in self._sides:
+            raise TypeError(f"input {self.name!r} takes images of any size, so choose a size")
+        return whole_pair("size", self._sides if chosen is None else chosen)
+
+    def check_fits(self, shape: tuple[int, ...]) -> None:
+        if any(fixed not in (None, it) for fixed, it in zip(self._fixed, shape, strict=True)):
+            raise TypeError(
+                f"input {self.name!r} has the shape {list(self._declared)}, "
+                f"but the images would have {list(shape)}"
+            )
+
+
+class _Engine:
+    """The model's one graph. It reads a tensor for each image, which preprocessing fills."""
+
+    def __init__(self, model: "OnnxModel", name: str, recipe: Recipe, batch_size: int) -> None:
+        context = self._context = model.context
+        self._lock = threading.Lock()
+        self._preprocessor = Preprocessor(context, recipe)
+        builder = MLGraphBuilder(context)
+        slots = [f"image {index}" for index in range(batch_size)]
+        images = [builder.input(slot, recipe.shape, recipe.data_type) for slot in slots]
+        outputs = model._import_into(builder, {name: builder.concat(images, 0)})
+        for output, operand in outputs.items():
+            if batch_size > 1 and operand.shape[:1] != (batch_size,):
+                raise TypeError(f"output {output!r} has no batch axis, so the batch size must be 1")
+        self._graph = builder.build(outputs)
+        self._inputs = {slot: context.create_tensor(*self._graph.inputs[slot]) for slot in slots}
+        self._outputs = {
+            output: context.create_tensor(*descriptor, readable=True)
+            for output, descriptor in self._graph.outputs.items()
+        }
+
+    def run(self, images: Sequence[Staged]) -> list[Outputs]:
+        """A short batch leaves earlier images in the last slots, whose results are dropped."""
+        with self._lock:
+            for image, tensor in zip(images, self._inputs.values(), strict=False):
+                self._preprocessor.run(image, tensor)
+            self._context.dispatch(self._graph, self._inputs, self._outputs)
+            arrays = {name: self._context.read_tensor(it) for name, it in self._outputs.items()}
+        batch_axis = (len(self._inputs),)
+        return [
+            {
+                name: it[index, ...] if it.shape[:1] == batch_axis else it
+                for name, it in arrays.items()
+            }
+            for index in range(len(images))
+        ]

@@ -1,0 +1,79 @@
+"""The results of a folder as JSON Lines, in a file that a later run can carry on.
+
+Every line starts with the format's version and a digest of the run's settings. That is how a file
+is known to be this run's own before anything in it is changed.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from nnapi._files import atomic_write
+
+_VERSION = 1
+
+
+def settings_digest(settings: Mapping[str, Any]) -> str:
+    canonical = json.dumps(settings, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+
+def result_line(digest: str, file: str, fields: Mapping[str, Any]) -> str:
+    """ASCII, whatever the names are, and ending in a newline."""
+    record = {"nnapi": _VERSION, "run": digest, "file": file, **fields}
+    return json.dumps(record, allow_nan=False) + "\n"
+
+
+def resume(path: Path, digest: str) -> set[str]:
+    """The files that are done. Failures and a half-written last line are taken out."""
+    if not path.is_file():
+        return set()
+    done, kept_bytes = set(), 0
+    for file, line in _finished(path, digest):
+        done.add(file)
+        kept_bytes += len(line)
+    with path.open("rb") as old:
+        old.seek(max(kept_bytes - 1, 0))
+        is_clean = old.read(2) == (b"\n" if done else b"")
+    if not is_clean:
+        with atomic_write(path) as new:
+            new.writelines(line for _, line in _finished(path, digest))
+    return done
+
+
+def _finished(path: Path, digest: str) -> Iterator[tuple[str, bytes]]:
+    start = result_line(digest, "", {}).removesuffix('"}\n').encode()
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                record = json.loads(line)
+            except ValueError:
+                # A power cut can leave zeros in place of the bytes that were not yet on the disk.
+                written = line.rstrip(b"\0") if number > 1 else line
+                is_cut_short = not line.endswith(b"\n") and start.startswith(written[: len(start)])
+                if is_cut_short or not line.strip():
+                    continue
+                record = None
+            if problem := _problem(record, digest):
+                raise ValueError(
+                    f"{path}: line {number} {problem}; the file is left as it is, "
+                    "so choose another or remove it"
+                )
+            if "error" not in record:
+                yield record["file"], line.removesuffix(b"\n") + b"\n"
+
+
+def _problem(record: object, digest: str) -> str | None:
+    if (
+        not isinstance(record, dict)
+        or "nnapi" not in record
+        or not isinstance(record.get("file"), str)
+    ):
+        return "is not a result of nnapi run"
+    if record["nnapi"] != _VERSION:
+        return "was written by a later release of nnapi"
+    if record.get("run") != digest:
+        return "comes from another model, folder, labels or options"
+    return None
