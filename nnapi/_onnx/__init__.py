@@ -1,0 +1,9 @@
+"""ONNX models, imported through the public builder.
+
+A file is read once into a `Body` (`source`, `parsing`, `fusion`, `support`). For each set of input
+shapes the `importer` then walks it, calling one of the `converters` for each node.
+"""
+
+from nnapi._onnx.model import OnnxModel, load_onnx
+
+__all__ = ["OnnxModel", "load_onnx"]

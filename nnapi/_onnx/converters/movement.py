@@ -1,0 +1,192 @@
+"""Operators that rearrange elements at positions which are known at import."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from nnapi._api.operand import MLOperand
+from nnapi._graph.limits import MAX_TENSOR_COUNT
+from nnapi._graph.operators.movement import with_size
+from nnapi._onnx.converters.elementwise import cast_tensor
+from nnapi._onnx.converters.registry import Ints, Result, axes_in, axis_in, choice, converts
+from nnapi._onnx.converters.shapes import broadcast, reshaped
+from nnapi._onnx.emitter import Emitter
+from nnapi._onnx.tensor import SMALL, Tensor, check_limits, foldable_arrays
+
+_PAD_MODES = {"constant": "constant", "edge": "edge", "reflect": "reflection", "wrap": None}
+
+
+@converts("Transpose")
+def transpose(b: Emitter, x: Tensor, *, perm: Ints | None = None) -> Result:
+    order = range(x.rank)[::-1] if perm is None else axes_in(x.rank, perm)
+    if (array := x.foldable) is not None:
+        return array.transpose(order)
+    return b.permuted(b.operand(x), order)
+
+
+@converts("Concat")
+def concat(b: Emitter, *inputs: Tensor, axis: int) -> Result:
+    axis = axis_in(max(tensor.rank for tensor in inputs), axis)
+    parts = [tensor for tensor in inputs if tensor.size] or inputs
+    if len(parts) == 1:
+        return parts[0]
+    if arrays := foldable_arrays(parts):
+        check_limits([sum(array.size for array in arrays)], parts[0].data_type)
+        return np.concatenate(arrays, axis)
+    return joined(b, [b.operand(part) for part in parts], axis)
+
+
+def joined(b: Emitter, parts: list[MLOperand], axis: int) -> MLOperand:
+    """A concatenation of any number of parts."""
+    while len(parts) > 1:
+        starts = range(0, len(parts), MAX_TENSOR_COUNT)
+        parts = [b.concat(parts[start : start + MAX_TENSOR_COUNT], axis) for start in starts]
+    return parts[0]
+
+
+def _sliced(b: Emitter, x: Tensor, picks: dict[int, range]) -> Tensor:
+    """The positions that are picked on some axes, and all of the others."""
+    ranges = [picks.get(axis, range(size)) for axis, size in enumerate(x.shape)]
+    if not all(ranges):
+        return Tensor.known(np.zeros([len(it) for it in ranges], x.data_type))
+    if ranges == [range(size) for size in x.shape]:
+        return x
+    if (array := x.foldable) is not None:
+        slices = [slice(it.start, it.stop if it.stop >= 0 else None, it.step) for it in ranges]
+        return Tensor.known(array[tuple(slices)])
+    rising = [it if it.step > 0 else it[::-1] for it in ranges]
+    result = b.slice(
+        b.operand(x),
+        [it[0] for it in rising],
+        [it[-1] - it[0] + 1 for it in rising],
+        strides=[it.step if len(it) > 1 else 1 for it in rising],
+    )
+    if backwards := [axis for axis, it in enumerate(ranges) if it.step < 0]:
+        result = b.reverse(result, axes=backwards)
+    return Tensor.computed(result, x.data_type)
+
+
+@converts("Slice")
+def slice_(
+    b: Emitter,
+    x: Tensor,
+    starts: Ints,
+    ends: Ints,
+    axes: Ints | None = None,
+    steps: Ints | None = None,
+) -> Result:
+    axes = axes_in(x.rank, range(len(starts)) if axes is None else axes)
+    picks = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
+        size = x.shape[axis]
+        picks[axis] = range(size)[max(start, -size) : end : step]
+    return _sliced(b, x, picks)
+
+
+@converts("Split")
+def split_(
+    b: Emitter, x: Tensor, split: Ints = (), *, axis: int = 0, num_outputs: int | None = None
+) -> list[Result]:
+    axis = axis_in(x.rank, axis)
+    length, count = x.shape[axis], len(b.node.outputs)
+    if not split:
+        each = -(-length // count)
+        split = [max(min(each, length - index * each), 0) for index in range(count)]
+    if sum(split) != length or min(split) < 0 or {len(split), num_outputs or count} != {count}:
+        raise ValueError(f"a size of {length} does not split into {count} parts of {list(split)}")
+    ends = accumulate(split)
+    return [_sliced(b, x, {axis: range(end - n, end)}) for end, n in zip(ends, split, strict=True)]
+
+
+@converts("Tile")
+def tile(b: Emitter, x: Tensor, repeats: Ints) -> Result:
+    shape = [size * count for size, count in zip(x.shape, repeats, strict=True)]
+    check_limits(shape, x.data_type)
+    if 0 in shape:
+        return np.zeros(shape, x.data_type)
+    if (array := x.foldable) is not None and np.prod(shape) <= SMALL:
+        return np.tile(array, repeats)
+    return b.tile(b.operand(x), repeats)
+
+
+@converts("Pad")
+def pad(
+    b: Emitter,
+    x: Tensor,
+    pads: Ints,
+    value: Tensor | None = None,
+    axes: Ints | None = None,
+    *,
+    mode: str = "constant",
+) -> Result:
+    axes = range(x.rank) if axes is None else axes_in(x.rank, axes)
+    before, after, kept = [0] * x.rank, [0] * x.rank, {}
+    for axis, start, end in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        before[axis], after[axis] = max(start, 0), max(end, 0)
+        kept[axis] = range(max(-start, 0), x.shape[axis] + min(end, 0))
+    shape = list(x.shape)
+    for axis, start, end in zip(axes, pads, pads[len(axes) :], strict=False):
+        shape[axis] += start + end
+    check_limits(shape, x.data_type)
+    native = choice("mode", mode, _PAD_MODES)
+    x = _sliced(b, x, kept)
+    fill = cast_tensor(b, value if value and value.size else Tensor.known(0), x.data_type)
+    if not x.size and (mode == "constant" or 0 in shape):
+        return broadcast(b, reshaped(b, fill, []), shape)
+    if not any(before + after):
+        return x
+    source = b.operand(x)
+    if mode == "constant":
+        return _pad_with(b, source, before, after, fill)
+    widths = list(zip(before, after, strict=True))
+    if native and all(max(width) < size for width, size in zip(widths, x.shape, strict=True)):
+        return b.pad(source, before, after, mode=native)
+    for axis, width in enumerate(widths):
+        if any(width):
+            positions = np.pad(np.arange(x.shape[axis], dtype=np.int32), width, mode)  # type: ignore[call-overload]
+            source = b.gather(source, b.constant(positions), axis=axis)
+    return source
+
+
+def _pad_with(b: Emitter, x: MLOperand, before: Ints, after: Ints, fill: Tensor) -> MLOperand:
+    if fill.array is not None:
+        return b.pad(x, before, after, value=fill.array.item())
+    inside = b.pad(b.expand(b.constant(1, "uint8"), x.shape), before, after)
+    return b.where(inside, b.pad(x, before, after), b.as_shape(b.operand(fill), []))
+
+
+@converts("Trilu")
+def trilu(b: Emitter, x: MLOperand, k: int = 0, *, upper: int = 1) -> Result:
+    reach = max(x.shape)
+    return b.triangular(x, upper=bool(upper), diagonal=max(min(k, reach), -reach))
+
+
+@converts("DepthToSpace")
+def depth_to_space(b: Emitter, x: MLOperand, *, blocksize: int, mode: str = "DCR") -> Result:
+    batch, channels, height, width = x.shape
+    depth, block = channels // blocksize**2, [blocksize, blocksize]
+    layouts = {
+        "DCR": ([*block, depth], [0, 3, 4, 1, 5, 2]),
+        "CRD": ([depth, *block], [0, 1, 4, 2, 5, 3]),
+    }
+    split, order = choice("mode", mode, layouts)
+    moved = b.permuted(b.reshape(x, [batch, *split, height, width]), order)
+    return b.reshape(moved, [batch, depth, height * blocksize, width * blocksize])
+
+
+@converts("SpaceToDepth")
+def space_to_depth(b: Emitter, x: MLOperand, *, blocksize: int, mode: str = "DCR") -> Result:
+    batch, channels, height, width = x.shape
+    rows, columns = height // blocksize, width // blocksize
+    order = choice("mode", mode, {"DCR": [0, 3, 5, 1, 2, 4], "CRD": [0, 1, 3, 5, 2, 4]})
+    blocks = b.reshape(x, [batch, channels, rows, blocksize, columns, blocksize])
+    return b.reshape(b.permuted(blocks, order), [batch, channels * blocksize**2, rows, columns])
+
+
+def padded_along(
+    b: Emitter, x: MLOperand, axis: int, before: int, after: int, value: float = 0
+) -> MLOperand:
+    if not before and not after:
+        return x
+    none = (0,) * len(x.shape)
+    return b.pad(x, with_size(none, axis, before), with_size(none, axis, after), value=value)

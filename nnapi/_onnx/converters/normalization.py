@@ -1,0 +1,179 @@
+"""Normalizations and the softmax family."""
+
+import math
+from collections.abc import Callable
+
+from nnapi._api.operand import MLOperand
+from nnapi._errors import NotSupportedError
+from nnapi._onnx.converters.movement import padded_along
+from nnapi._onnx.converters.registry import (
+    Ints,
+    Result,
+    UseDefinitionError,
+    axes_in,
+    axis_in,
+    converts,
+)
+from nnapi._onnx.converters.shapes import merged
+from nnapi._onnx.emitter import Emitter, along
+from nnapi._onnx.fusion import FUSED_LAYER_NORM
+
+_FLOAT32 = 1  # as a `stash_type`: the precision in which WebNN normalizes
+
+
+def _log_softmax(b: Emitter, x: MLOperand, axis: int) -> MLOperand:
+    wide = b.as_type(x, "float32")
+    shifted = wide - b.reduce_max(wide, axes=[axis], keep_dimensions=True)
+    total = b.reduce_log_sum(b.exp(shifted), axes=[axis], keep_dimensions=True)
+    return b.as_type(shifted - total, x.data_type)
+
+
+def _hardmax(b: Emitter, x: MLOperand, axis: int) -> MLOperand:
+    positions = b.positions(x.shape[axis], axis, len(x.shape), "int32")
+    return b.cast(b.equal(b.arg_max(x, axis, keep_dimensions=True), positions), x.data_type)
+
+
+_SOFTMAXES: dict[str, Callable[[Emitter, MLOperand, int], MLOperand]] = {
+    "Softmax": Emitter.softmax,
+    "LogSoftmax": _log_softmax,
+    "Hardmax": _hardmax,
+}
+
+
+@converts(*_SOFTMAXES)
+def softmax(b: Emitter, x: MLOperand, *, axis: int | None = None) -> Result:
+    rank, function = len(x.shape), _SOFTMAXES[b.node.op]
+    if b.node.opset >= 13:
+        return function(b, x, axis_in(rank, -1 if axis is None else axis))
+    axis = axis_in(rank, 1 if axis is None else axis)  # and all the axes after it
+    return b.as_shape(function(b, merged(b, x, axis, rank), axis), x.shape)
+
+
+@converts("BatchNormalization")
+def batch_normalization(
+    b: Emitter,
+    x: MLOperand,
+    scale: MLOperand,
+    bias: MLOperand,
+    mean: MLOperand,
+    variance: MLOperand,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+    spatial: int = 1,
+    is_test: int = 1,
+) -> list[Result]:
+    if not spatial or not is_test:
+        raise NotSupportedError("spatial=0 and is_test=0 are not supported")
+    image = b.as_shape(x, [*x.shape, 1]) if len(x.shape) == 1 else x
+    running: list[Result] = []
+    if training_mode:
+        wide = b.as_type(image, "float32")
+        axes = [0, *range(2, len(image.shape))]
+        centred = wide - b.reduce_mean(wide, axes=axes, keep_dimensions=True)
+        batch = [b.reduce_mean(it, axes=axes) for it in (wide, centred * centred)]
+        for old, new in zip((mean, variance), batch, strict=True):
+            running.append(old * momentum + b.as_type(new, old.data_type) * (1 - momentum))
+        mean, variance = batch
+    operands = (image, scale, bias, mean, variance)
+    working = x.data_type if all(it.data_type == x.data_type for it in operands) else "float32"
+    image, scale, bias, mean, variance = (b.as_type(it, working) for it in operands)
+    result = b.batch_normalization(image, mean, variance, scale=scale, bias=bias, epsilon=epsilon)
+    return [b.as_shape(b.as_type(result, x.data_type), x.shape), *running]
+
+
+@converts("InstanceNormalization")
+def instance_normalization(
+    b: Emitter, x: MLOperand, scale: MLOperand, bias: MLOperand, *, epsilon: float = 1e-5
+) -> Result:
+    image = x if len(x.shape) == 4 else b.reshape(x, [*x.shape[:2], 1, math.prod(x.shape[2:])])
+    result = b.instance_normalization(image, scale=scale, bias=bias, epsilon=epsilon)
+    return b.as_shape(result, x.shape)
+
+
+@converts(FUSED_LAYER_NORM, is_fusion=True)
+def normalize(
+    b: Emitter,
+    x: MLOperand,
+    scale: MLOperand | None = None,
+    bias: MLOperand | None = None,
+    *,
+    axes: Ints,
+    epsilon: float,
+) -> MLOperand:
+    """A scale or bias that does not lie exactly along the axes is applied afterwards."""
+    rank = len(x.shape)
+    axes = sorted(axes_in(rank, axes))
+    spread = tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape))
+    affine = {name: it for name, it in (("scale", scale), ("bias", bias)) if it}
+    if all((1,) * (rank - len(it.shape)) + it.shape == spread for it in affine.values()):
+        sizes = [x.shape[axis] for axis in axes]
+        scale, bias = (it and b.as_shape(it, sizes) for it in (scale, bias))
+        return b.layer_normalization(x, scale=scale, bias=bias, axes=axes, epsilon=epsilon)
+    result = b.layer_normalization(x, axes=axes, epsilon=epsilon)
+    result = result * scale if scale else result
+    return result + bias if bias else result
+
+
+@converts("LayerNormalization")
+def layer_normalization(
+    b: Emitter,
+    x: MLOperand,
+    scale: MLOperand,
+    bias: MLOperand | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = _FLOAT32,
+) -> Result:
+    if b.wants(1) or b.wants(2) or stash_type != _FLOAT32:
+        raise UseDefinitionError
+    rank = len(x.shape)
+    return normalize(b, x, scale, bias, axes=range(axis_in(rank, axis), rank), epsilon=epsilon)
+
+
+@converts("GroupNormalization")
+def group_normalization(
+    b: Emitter,
+    x: MLOperand,
+    scale: MLOperand,
+    bias: MLOperand,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = _FLOAT32,
+) -> Result:
+    if b.node.opset < 21 or stash_type != _FLOAT32:
+        raise UseDefinitionError
+    groups = b.reshape(x, [x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups])
+    normalized = b.reshape(b.layer_normalization(groups, axes=[2], epsilon=epsilon), x.shape)
+    channels = along(1, len(x.shape), x.shape[1])
+    return normalized * b.reshape(scale, channels) + b.reshape(bias, channels)
+
+
+@converts("LpNormalization")
+def lp_normalization(b: Emitter, x: MLOperand, *, axis: int = -1, p: int = 2) -> Result:
+    if p not in (1, 2):
+        raise NotSupportedError(f"p={p} is not supported")
+    reduce = b.reduce_l1 if p == 1 else b.reduce_l2
+    norm = reduce(x, axes=[axis_in(len(x.shape), axis)], keep_dimensions=True)
+    zero = b.constant(0, x.data_type)
+    return b.where(b.equal(norm, zero), zero, x / norm)
+
+
+@converts("LRN")
+def local_response_normalization(
+    b: Emitter,
+    x: MLOperand,
+    *,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1.0,
+) -> Result:
+    wide = b.as_type(x, "float32")
+    rows = b.reshape(wide * wide, [x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])])
+    padded = padded_along(b, rows, 2, (size - 1) // 2, size // 2)
+    mean = b.reshape(b.average_pool2d(padded, window_dimensions=[size, 1]), x.shape)
+    return b.as_type(wide / b.pow(mean * alpha + bias, b.constant(beta, "float32")), x.data_type)

@@ -1,0 +1,105 @@
+"""What ONNX's own definition of an operator says: its function body and its output types."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import onnx
+from onnx.defs import OpSchema
+
+from nnapi._errors import NotSupportedError
+from nnapi._onnx.body import Body, Node
+from nnapi._onnx.parsing import parse_definition
+from nnapi._onnx.tensor import Tensor
+from nnapi._onnx.weights import type_name
+
+_EXPANSIONS_KEPT = 16
+
+
+def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
+    if tensor is None:
+        return onnx.TypeProto()
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(tensor.data_type))
+    return onnx.helper.make_tensor_type_proto(code, tensor.shape)
+
+
+def function_body(node: Node, inputs: Sequence[Tensor | None]) -> Body:
+    key = tuple([tensor and (tensor.data_type, tensor.shape) for tensor in inputs])
+    if key not in node.expansions:
+        if len(node.expansions) >= _EXPANSIONS_KEPT:
+            node.expansions.clear()
+        node.expansions[key] = _expand(node, inputs)
+    return node.expansions[key]
+
+
+def _expand(node: Node, inputs: Sequence[Tensor | None]) -> Body:
+    schema = node.schema
+    assert schema is not None
+    fixed = schema.function_opset_versions
+    versions = fixed or schema.context_dependent_function_opset_versions
+    if not versions:
+        raise NotSupportedError("no WebNN equivalent for these inputs and attributes")
+    version = max((it for it in versions if it <= node.opset), default=min(versions))
+    if fixed:
+        serialized = schema.get_function_with_opset_version(version)
+    else:
+        types = [_type_of(tensor).SerializeToString() for tensor in inputs]
+        serialized = schema.get_context_dependent_function_with_opset_version(
+            version, node.serialized, types
+        )
+    function = onnx.FunctionProto.FromString(serialized)
+    if not function.node:
+        raise NotSupportedError("ONNX defines no function for these inputs and attributes")
+    defaults = [it.default_value for it in schema.attributes.values() if it.default_value.type]
+    given = onnx.NodeProto.FromString(node.serialized).attribute
+    del function.output[len(node.outputs) :]
+    wanted = [name for name, used in zip(function.output, node.outputs, strict=False) if used]
+    function.output[:] = wanted
+    return parse_definition(function, [*defaults, *given], node)
+
+
+def inferred_outputs(node: Node, inputs: Sequence[Tensor | None]) -> list[tuple[list[int], str]]:
+    """The shape and type of each output that is used, by ONNX's shape inference."""
+    if node.schema is None:  # a fused node, which keeps its input's shape
+        return [(list(tensor.shape), tensor.data_type) for tensor in inputs[:1] if tensor]
+    given = {name: tensor for name, tensor in zip(node.inputs, inputs, strict=True) if tensor}
+    values = {
+        name: onnx.numpy_helper.from_array(array)
+        for name, tensor in given.items()
+        if (array := tensor.foldable) is not None
+    }
+    try:
+        types = onnx.shape_inference.infer_node_outputs(
+            node.schema,
+            onnx.NodeProto.FromString(node.serialized),
+            {name: _type_of(tensor) for name, tensor in given.items()},
+            values,
+            opset_imports=[onnx.helper.make_opsetid("", node.opset)],
+        )
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        raise ValueError(error) from None
+    outputs = []
+    for name in filter(None, node.outputs):
+        inferred = types.get(name, onnx.TypeProto()).tensor_type
+        sizes = [axis.dim_value for axis in inferred.shape.dim if axis.HasField("dim_value")]
+        if not inferred.HasField("shape") or len(sizes) < len(inferred.shape.dim):
+            raise NotSupportedError("WebNN has no empty tensors")
+        outputs.append((sizes, type_name(inferred.elem_type)))
+    return outputs
+
+
+def gives_bool(node: Node, output: int, inputs: Sequence[Tensor | None]) -> bool:
+    """Whether an output that WebNN holds as uint8 is bool to ONNX."""
+    if node.schema is None:
+        return False
+    always, like = _bool_rule(node.schema, output)
+    model = inputs[like] if like is not None and like < len(inputs) else None
+    return always or (model is not None and model.data_type == "bool")
+
+
+@lru_cache(maxsize=1024)
+def _bool_rule(schema: OpSchema, output: int) -> tuple[bool, int | None]:
+    """Whether the output is always bool, and which input it shares its type with."""
+    formal = schema.outputs[min(output, len(schema.outputs) - 1)]
+    alike = [index for index, it in enumerate(schema.inputs) if it.type_str == formal.type_str]
+    return formal.types == {"tensor(bool)"}, alike[0] if alike else None

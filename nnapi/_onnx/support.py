@@ -1,0 +1,71 @@
+"""One error for all the nodes of a model that cannot be expressed in WebNN."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from nnapi._errors import NotSupportedError
+from nnapi._onnx.body import Body, Node
+from nnapi._onnx.converters import CONVERTERS
+
+# ONNX defines these by functions, but their bodies need randomness or sequences.
+_INEXPRESSIBLE_FUNCTIONS = ("Bernoulli", "SequenceMap")
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._labels: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def __bool__(self) -> bool:
+        return bool(self._labels)
+
+    def add(self, node: Node, reason: str) -> None:
+        self._labels[node.op, reason].append(node.label)
+
+    def survey(self, nodes: Iterable[Node], *, branches: bool) -> None:
+        """Add the nodes that are refused whatever their inputs are."""
+        for node in nodes:
+            inner = [node.function] if node.function else node.branches if branches else []
+            for body in inner:
+                self.survey(body.nodes, branches=branches)
+            if not node.function and (reason := _reason_to_refuse(node)):
+                self.add(node, reason)
+
+    def error(self) -> NotSupportedError:
+        lines = ["the model cannot be expressed in WebNN:"]
+        for (op, reason), labels in self._labels.items():
+            where = "1 node," if len(labels) == 1 else f"{len(labels)} nodes, such as"
+            lines.append(
+                f"  {op if op.isprintable() else repr(op)} ({where} {labels[0]!r}): {reason}"
+            )
+        return NotSupportedError("\n".join(lines))
+
+
+def check_support(body: Body) -> None:
+    """A branch may never be taken, so its nodes alone do not make a model unsupported."""
+    certain, every = Refusals(), Refusals()
+    certain.survey(body.nodes, branches=False)
+    if certain:
+        every.survey(body.nodes, branches=True)
+        raise every.error()
+
+
+def has_definition(node: Node) -> bool:
+    """Whether ONNX gives the operator as a function of other operators."""
+    schema = node.schema
+    if schema is None or node.op in _INEXPRESSIBLE_FUNCTIONS:
+        return False
+    return schema.has_function or schema.has_context_dependent_function
+
+
+def _reason_to_refuse(node: Node) -> str | None:
+    converter = CONVERTERS.get(node.op)
+    if node.schema is None and not (converter and converter.is_fusion):
+        return "an operator of another domain" if "." in node.op else "not in the model's opset"
+    if converter is None and node.op != "If" and not has_definition(node):
+        return "no WebNN equivalent"
+    for name in node.attributes:
+        declared = node.schema is None or name in node.schema.attributes
+        honoured = converter is None or name in converter.attributes or has_definition(node)
+        if not (declared and honoured):
+            return f"the attribute {name!r} is not supported"
+    return None
