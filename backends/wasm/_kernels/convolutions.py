@@ -1,0 +1,72 @@
+"""Convolutions: by Winograd's method, depthwise, or as a product over patches of the input."""
+
+import dataclasses
+import math
+
+from nnapi._compiler.program import Conv
+from nnapi._compiler.view import View
+from nnapi.backends.wasm import _tuning
+from nnapi.backends.wasm._calls import Call, Encoded, Target
+from nnapi.backends.wasm._kernels import winograd
+from nnapi.backends.wasm._kernels.packing import pack
+from nnapi.backends.wasm._kernels.products import Patches, product
+from nnapi.backends.wasm._kernels.structs import epilogue_words, window_words
+
+_IN_PLACE, _COPIED, _TRANSPOSED = range(3)  # PatchMode
+
+
+def encode_conv(step: Conv, target: Target) -> Encoded:
+    if tile := winograd.tile_size(step, target):
+        return f"conv_winograd_{tile}x{tile}", winograd.calls(step, tile, target)
+    if _is_depthwise(step, target):
+        return "conv_depthwise", [_depthwise_call(step)]
+    return "conv_transpose" if step.transposed else "conv", _product_calls(step, target)
+
+
+def _is_depthwise(step: Conv, target: Target) -> bool:
+    is_short_sum = math.prod(step.filter.shape[:2]) <= target.symbols["max_pass_depth"]
+    one_to_one = step.groups == step.input.shape[3] == step.output.shape[3]
+    return one_to_one and is_short_sum and not step.transposed
+
+
+def _depthwise_call(step: Conv) -> Call:
+    channels = step.groups
+    arguments = [
+        *(step.input, step.filter, step.output),
+        *window_words(step, step.filter.shape[:2], channels),
+        *epilogue_words(step.epilogue, channels),
+    ]
+    pixels = step.output.size // channels
+    taps = pixels * max(channels, 16) * math.prod(step.filter.shape[:2])
+    return Call("depthwise", arguments, pixels, taps * 1.5 * _tuning.MULTIPLY_ADD)
+
+
+def _by_group(view: View, groups: int) -> View:
+    """A dense tensor as `[1, group, everything but channels, channels of the group]`."""
+    channels = view.shape[-1]
+    shape = (1, groups, view.size // channels, channels // groups)
+    return view._replace(shape=shape, strides=(0, channels // groups, channels, 1))
+
+
+def _product_calls(step: Conv, target: Target) -> list[Call]:
+    taps_y, taps_x, group_channels, _ = step.filter.shape
+    window = window_words(step, (taps_y, taps_x), step.input.shape[3])
+    window_row = taps_x * group_channels
+    if step.transposed:
+        patches = Patches([*window, group_channels, _TRANSPOSED], 8, step.strides[1])
+    elif (
+        group_channels < _tuning.FEWEST_CHANNELS_IN_PLACE
+        and window_row <= target.symbols["max_pass_depth"]
+    ):
+        patches = Patches([*window, group_channels, _COPIED], window_row, 1)
+    else:
+        patches = Patches([*window, group_channels, _IN_PLACE], 8, 1)
+    panels = pack(_by_group(step.filter, step.groups), target.symbols["panel_width"])
+    output = _by_group(step.output, step.groups)
+    residual = step.epilogue.residual
+    epilogue = dataclasses.replace(
+        step.epilogue,
+        residual=residual and output._replace(buffer=residual.buffer, offset=residual.offset),
+    )
+    a = _by_group(step.input, step.groups)
+    return [*panels.calls, product(a, panels, output, epilogue, target, patches)]

@@ -1,0 +1,74 @@
+"""A module's linear memory, seen from Python as NumPy arrays."""
+
+import ctypes
+import functools
+import math
+import mmap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import wasmtime
+from wasmtime import _ffi
+
+from nnapi._errors import OperationError
+from nnapi._graph.data_types import Array, Shape
+
+_PAGE_BYTES = 1 << 16
+_MAX_PAGES = (1 << 16) - 1  # as the binaries are linked
+_OVERREAD_BYTES = 64  # kernels load whole vectors at the end of a tensor
+_HUGE_PAGES_FROM = 16 << 20  # small contexts stay small
+
+CAPACITY = _MAX_PAGES * _PAGE_BYTES - _OVERREAD_BYTES
+
+
+class SharedMemory(wasmtime.SharedMemory):
+    """wasmtime's own class cannot be imported: it passes a pointer to its pointer."""
+
+    def _as_extern(self) -> _ffi.wasmtime_extern_t:
+        union = _ffi.wasmtime_extern_union(sharedmemory=self.ptr())
+        return _ffi.wasmtime_extern_t(_ffi.WASMTIME_EXTERN_SHAREDMEMORY, union)
+
+
+def memory_type(pages: int, max_pages: int, *, shared: bool) -> wasmtime.MemoryType:
+    return wasmtime.MemoryType(wasmtime.Limits(pages, max_pages), shared=shared)
+
+
+class LinearMemory:
+    """Grows in place, and lives as long as any array that points into it."""
+
+    def __init__(self, store: wasmtime.Store, pages: int, *, shared: bool) -> None:
+        self.extern: SharedMemory | wasmtime.Memory
+        self._grow: Callable[[int], int]
+        if shared:
+            self.extern = SharedMemory(store.engine, memory_type(pages, _MAX_PAGES, shared=True))
+            self._grow, data = self.extern.grow, self.extern.data_ptr()
+        else:
+            self.extern = wasmtime.Memory(store, memory_type(pages, _MAX_PAGES, shared=False))
+            self._grow = functools.partial(self.extern.grow, store)
+            data = self.extern.data_ptr(store)
+        self.nbytes = pages * _PAGE_BYTES
+        base = ctypes.addressof(data.contents)
+        self._reserved: Any = (ctypes.c_ubyte * CAPACITY).from_address(base)
+        self._reserved.owners = (self.extern, store)
+        _prefer_huge_pages(base + _HUGE_PAGES_FROM, CAPACITY - _HUGE_PAGES_FROM)
+
+    def cover(self, end: int) -> None:
+        """Grow until the addresses before `end` can be used."""
+        pages = -((self.nbytes - end - _OVERREAD_BYTES) // _PAGE_BYTES)
+        if pages > 0:
+            try:
+                self.nbytes = (self._grow(pages) + pages) * _PAGE_BYTES
+            except wasmtime.WasmtimeError as error:
+                raise OperationError(f"the system refused WASM {end:,} bytes of memory") from error
+
+    def array(self, address: int, shape: Shape, data_type: Any) -> Array:
+        self.cover(address + math.prod(shape) * np.dtype(data_type).itemsize)
+        return np.ndarray(shape, data_type, self._reserved, address)
+
+
+def _prefer_huge_pages(address: int, nbytes: int) -> None:
+    """Every run streams all the weights, which would miss the TLB on each small page."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        madvise = ctypes.CDLL(None).madvise
+        madvise(ctypes.c_void_p(address), ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)

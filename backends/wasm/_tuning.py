@@ -1,0 +1,31 @@
+"""Sizes that affect speed alone. Times are rough estimates for one core, in nanoseconds."""
+
+# Threads
+MOST_DEFAULT_THREADS = 16
+SPINS = 400_000  # looks at a flag before a waiting thread sleeps
+SPINS_WHEN_OVERSUBSCRIBED = 2_000
+SMALLEST_SHARED_STEP = 20_000  # anything quicker is not worth waking a worker for
+SMALLEST_PIECE = 3_000  # of a step, that a thread takes at once
+LONGEST_CALL = 40_000_000  # Python sees Ctrl-C only between calls into the module
+
+# Costs
+MULTIPLY_ADD = 0.05  # in the micro-kernel
+SIMPLE_ELEMENT = 0.2  # moved, added or compared
+HARD_ELEMENT = 2.0  # through exp and the like
+ITEM_OVERHEAD = 20.0  # to find a tile, a row or a window
+
+# Products
+B_BLOCK_BYTES = 128 << 10  # well inside the second cache
+NARROWEST_BLOCK = 32  # columns
+FEWEST_CHANNELS_IN_PLACE = 16  # with fewer, a convolution copies its patches
+
+# Winograd
+WINOGRAD_FEWEST_CHANNELS = 32
+WINOGRAD_FEWEST_TILES = {4: 32, 2: 16}  # by tile size; fewer do not repay the larger weights
+WINOGRAD_SLAB_BYTES = 4 << 20  # of transformed input and output at a time
+WINOGRAD_FEWEST_SLAB_TILES = 64
+
+# Maps
+MAP_TILE_ELEMENTS = 1024
+MAP_TILE_BYTES = 24 << 10  # for all of a tile's values, inside the first cache
+TRANSPOSED_TILE_ROWS = 32

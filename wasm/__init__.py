@@ -1,0 +1,1 @@
+"""The compiled kernels: one `.wasm` file for each variant."""

@@ -1,0 +1,126 @@
+#include "microkernel.h"
+
+enum { UNROLL = 8, MAX_TILE_VECTORS = 4 * PANEL_VECTORS };
+
+typedef Floats Sums[TILE_ROWS][MAX_TILE_VECTORS];
+
+// Adds `steps` steps of the inner dimension, and moves `a` and `b` past them.
+INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u32 panels,
+                       u32 steps) {
+  UNROLLED
+  for (u32 step = 0; step < steps; step++) {
+    Floats weights[MAX_TILE_VECTORS];
+    UNROLLED
+    for (u32 row = 0; row < rows; row++) {
+      Floats x = now(a[row][step]);
+      UNROLLED
+      for (u32 v = 0; v < panels * PANEL_VECTORS; v++) {
+        if (row == 0) {
+          weights[v] = load(b[v / PANEL_VECTORS] + step * PANEL_WIDTH + v % PANEL_VECTORS * LANES);
+        }
+        sums[row][v] = now(row == rows - 1 ? multiply_add(weights[v], x, sums[row][v])
+                                           : multiply_add(x, weights[v], sums[row][v]));
+      }
+    }
+  }
+  for (u32 row = 0; row < rows; row++) a[row] += steps;
+  for (u32 panel = 0; panel < panels; panel++) b[panel] += steps * PANEL_WIDTH;
+}
+
+INLINE void store_tile(const Strip *strip, Sums sums, u32 column, u32 rows, u32 vectors,
+                       bool has_residual) {
+  const Epilogue *epilogue = &strip->epilogue;
+  const float *bias = epilogue->bias + column, *residual = epilogue->residual;
+  Floats scale = epilogue->scale;
+  UNROLLED
+  for (u32 v = 0; v < vectors; v++) {
+    Floats offset = load(bias + v * LANES);
+    UNROLLED
+    for (u32 row = 0; row < rows; row++)
+      sums[row][v] = now(multiply_add(sums[row][v], scale, offset));
+  }
+  Floats low = epilogue->low, high = epilogue->high;
+  float *output = strip->output + column;
+  i32 output_stride = strip->output_stride, residual_stride = strip->residual_stride;
+  UNROLLED
+  for (i32 row = 0; row < (i32)rows; row++) {
+    UNROLLED
+    for (u32 v = 0; v < vectors; v++) {
+      Floats x = sums[row][v];
+      if (has_residual) x += load(residual + column + row * residual_stride + v * LANES);
+      store(output + row * output_stride + v * LANES, clamp(x, low, high));
+    }
+  }
+}
+
+// Computes tiles of `rows` by `panels` from `column`, while they fit before `end`.
+INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32 panels) {
+  ROLLED
+  for (; column + panels * PANEL_WIDTH <= end; column += panels * PANEL_WIDTH) {
+    Sums sums = {};
+    ROLLED
+    for (const Segment *segment = strip->segments; segment < strip->segments_end; segment++) {
+      const float *a[TILE_ROWS], *b[MAX_TILE_VECTORS / PANEL_VECTORS];
+      for (u32 row = 0; row < rows; row++) a[row] = segment->rows[row];
+      for (u32 panel = 0; panel < panels; panel++) {
+        b[panel] = strip->panels + (column / PANEL_WIDTH + panel) * strip->panel_stride +
+                   segment->start * PANEL_WIDTH;
+      }
+      const float *unrolled_end = b[0] + segment->depth / UNROLL * UNROLL * PANEL_WIDTH;
+      ROLLED
+      while (b[0] != unrolled_end) accumulate(sums, a, b, rows, panels, UNROLL);
+      ROLLED
+      for (u32 left = segment->depth % UNROLL; left; left--)
+        accumulate(sums, a, b, rows, panels, 1);
+    }
+    if (strip->epilogue.residual) {
+      store_tile(strip, sums, column, rows, panels * PANEL_VECTORS, true);
+    } else {
+      store_tile(strip, sums, column, rows, panels * PANEL_VECTORS, false);
+    }
+  }
+  return column;
+}
+
+// Fewer rows take more panels at a time, to keep enough independent sums in flight.
+#define MULTIPLY_ROWS(rows, panels)                                     \
+  static void multiply_##rows##_rows(const Strip *strip, u32 columns) { \
+    u32 done = multiply_tiles(strip, 0, columns, rows, panels);         \
+    if (panels > 1) multiply_tiles(strip, done, columns, rows, 1);      \
+  }
+
+MULTIPLY_ROWS(1, 4)
+MULTIPLY_ROWS(2, 2)
+MULTIPLY_ROWS(3, 1)
+MULTIPLY_ROWS(4, 1)
+MULTIPLY_ROWS(5, 1)
+
+static void (*const multiply_rows[TILE_ROWS])(const Strip *, u32) = {
+    multiply_1_rows, multiply_2_rows, multiply_3_rows, multiply_4_rows, multiply_5_rows};
+
+// The last panel may hang over the edge of the output, so it goes by way of a whole tile.
+static void multiply_edge(const Strip *strip, u32 rows, u32 column, u32 width) {
+  float tile[TILE_ROWS][PANEL_WIDTH];
+  Strip edge = *strip;
+  edge.panels += column / PANEL_WIDTH * strip->panel_stride;
+  edge.output = tile[0];
+  edge.output_stride = PANEL_WIDTH;
+  edge.epilogue.bias += column;
+  if (edge.epilogue.residual) edge.epilogue.residual += column;
+  multiply_rows[rows - 1](&edge, PANEL_WIDTH);
+  for (i32 row = 0; row < (i32)rows; row++) {
+    float *to = strip->output + row * strip->output_stride + column;
+    ROLLED
+    for (u32 i = 0; i < width; i += LANES) store_first(to + i, load(tile[row] + i), width - i);
+  }
+}
+
+void multiply_strip(const Strip *strip, u32 rows, u32 columns) {
+  u32 overhang = columns % PANEL_WIDTH;
+  multiply_rows[rows - 1](strip, columns);
+  if (overhang) multiply_edge(strip, rows, columns - overhang, overhang);
+  if (!strip->epilogue.is_gelu) return;
+  for (i32 row = 0; row < (i32)rows; row++) {
+    apply_gelu(strip->output + row * strip->output_stride, columns);
+  }
+}
