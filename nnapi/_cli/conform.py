@@ -10,6 +10,7 @@ from nnapi import MLContext
 from nnapi._api.backend_choice import available_contexts, context_for
 from nnapi._cli.terminal import print_json, print_table, progress_bar, say, styled
 from nnapi._conform.case import Case
+from nnapi._conform.generated import own_cases
 from nnapi._conform.matrix import Column, Matrix
 from nnapi._conform.page import render_page
 from nnapi._conform.vectors import load_vectors
@@ -56,7 +57,7 @@ def _chosen_cases(vectors: Path | None, only: str) -> list[Case]:
         pattern = re.compile(only)
     except re.error as error:
         raise ValueError(f"--only is not a regular expression: {error}") from None
-    cases = load_vectors(vectors) if vectors else []
+    cases = [*own_cases(), *(load_vectors(vectors) if vectors else [])]
     chosen = [case for case in cases if pattern.search(case.operator) or pattern.search(case.name)]
     if not chosen:
         raise ValueError(f"no case matches {only!r}")
