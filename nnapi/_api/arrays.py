@@ -1,6 +1,6 @@
 """Callers' data, as the C-contiguous arrays that backends take."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,8 @@ def as_array(data: Any, data_type: str) -> Array:
     ):
         given = type(data).__name__ if array.dtype.kind in "OSU" else array.dtype.name
         raise TypeError(f"expected {data_type} data, got {given}")
-    return np.asarray(array, target, order="C")
+    array = np.asarray(array, target, order="C")
+    return array if array.flags.aligned else array.copy()
 
 
 def _from_numbers(numbers: Any, data_type: str) -> Array:
@@ -79,7 +80,7 @@ def as_contents(data: Any, expected: Value) -> Array:
         is_bytes = True
     else:
         is_row = isinstance(data, np.ndarray) and data.shape == (expected.nbytes,)
-        is_bytes = is_row and data.dtype == np.uint8
+        is_bytes = is_row and data.dtype == np.uint8 and expected.size != expected.nbytes
     if is_bytes:
         if data.size != expected.nbytes:
             raise TypeError(f"{expected} takes {expected.nbytes} bytes, got {data.size}")
@@ -91,8 +92,10 @@ def as_contents(data: Any, expected: Value) -> Array:
     return array.reshape(expected.shape)
 
 
-def check_names(role: str, given: Collection[str], expected: Collection[str]) -> None:
+def check_names(role: str, given: object, expected: Collection[str]) -> None:
     """Check that inputs or outputs were given under exactly the expected names."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"the {role}s must be a mapping by name, not {type(given).__name__}")
     problems = [f"unknown {role} {name!r}" for name in given if name not in expected]
     problems += [f"missing {role} {name!r}" for name in expected if name not in given]
     if problems:

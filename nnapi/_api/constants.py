@@ -28,5 +28,5 @@ def constant_value(
         data = np.array(cast_number(data if is_number else data.item(), name), name)
     elif isinstance(data, list | tuple):
         data = as_array(data, name)
-    value = checked_value(np.shape(data) if shape is None else shape, name, max_bytes)
+    value = checked_value(as_numpy(data).shape if shape is None else shape, name, max_bytes)
     return Value(value.shape, name, Constant.of(as_contents(data, value).copy()))

@@ -30,13 +30,21 @@ def fold_constants(program: Program) -> Program:
     steps: list[Step] = []
     for step in program.steps:
         if isinstance(step, Map):
-            if step.output.buffer not in outputs and _is_foldable(step):
-                _fold(step)
+            inlined = _with_literals(step)
+            # With literals, a recipe's key holds numbers rather than one graph's own constants.
+            candidate = inlined if inlined.inputs else step
+            if step.output.buffer not in outputs and _is_foldable(candidate):
+                _fold(candidate)
                 continue
-            if any(map(_is_one_number, step.inputs)):
-                step = replace(step, expression=step.expression.replace_loads(_inlined))
+            step = inlined
         steps.append(step)
     return replace(program, steps=tuple(steps))
+
+
+def _with_literals(step: Map) -> Map:
+    if not any(map(_is_one_number, step.inputs)):
+        return step
+    return replace(step, expression=step.expression.replace_loads(_inlined))
 
 
 def _fold(step: Map) -> None:

@@ -1,0 +1,143 @@
+import inspect
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import nnapi
+from nnapi import InvalidStateError, MLGraphBuilder
+from nnapi._graph.operators import OPERATORS
+
+
+@pytest.fixture
+def builder():
+    with nnapi.create_context("wasm", threads=1) as context:
+        yield MLGraphBuilder(context)
+
+
+def evaluate(builder, operand, **inputs):
+    return builder._context.compute(builder.build({"y": builder.identity(operand)}), inputs)["y"]
+
+
+def test_each_operator_has_a_documented_method_with_the_tables_arguments():
+    assert len(OPERATORS) == 95
+    for name, operator in OPERATORS.items():
+        method = getattr(MLGraphBuilder, name)
+        expected = {"self", "label", *operator.operands, *operator.options}
+        assert set(inspect.signature(method).parameters) == expected
+        assert method.__doc__
+
+
+def test_a_rejection_names_the_label_the_operator_and_the_shapes(builder):
+    a, b = builder.input("a", [2, 3]), builder.input("b", [4, 5])
+    with pytest.raises(TypeError, match=r"^\[head\] matmul: .*float32\[2, 3\].*float32\[4, 5\]"):
+        builder.matmul(a, b, label="head")
+
+
+@pytest.mark.parametrize("axis", [-1, 1.0, "0", None, True, 2**32])
+def test_an_axis_must_be_an_unsigned_integer(builder, axis):
+    with pytest.raises(TypeError, match="softmax: axis: expected an integer"):
+        builder.softmax(builder.input("x", [2, 2]), axis)
+
+
+def test_foreign_operands_are_refused_in_parameters_and_options(builder):
+    mine, foreign = builder.input("x", [2, 2]), MLGraphBuilder(builder._context).input("x", [2, 2])
+    for call in (
+        lambda: builder.add(mine, foreign),
+        lambda: builder.gemm(mine, mine, c=foreign),
+        lambda: builder.concat([mine, foreign], 0),
+        lambda: builder.build({"y": -foreign}),
+    ):
+        with pytest.raises(TypeError, match="belongs to another builder"):
+            call()
+    with pytest.raises(TypeError, match="b must be an MLOperand, not NoneType"):
+        builder.add(mine, None)
+
+
+def test_a_builder_builds_once(builder):
+    x = builder.input("x", [1])
+    y = builder.relu(x)
+    builder.build({"y": y})
+    for call in (
+        lambda: builder.build({"y": y}),
+        lambda: builder.input("z", [1]),
+        lambda: builder.constant(1, "int32"),
+        lambda: builder.relu(x),
+    ):
+        with pytest.raises(InvalidStateError):
+            call()
+
+
+def test_a_refused_build_leaves_the_builder_usable(builder):
+    x = builder.input("x", [1])
+    for outputs in ({}, {"y": x}, {"y": builder.constant(1, "int8")}, {"": -x}):
+        with pytest.raises(TypeError):
+            builder.build(outputs)
+    assert evaluate(builder, -x, x=[3]) == -3
+
+
+def test_input_names_are_unique_and_not_empty(builder):
+    builder.input("x", [1])
+    for name in ("x", "", 7):
+        with pytest.raises(TypeError, match="name"):
+            builder.input(name, [1])
+
+
+def test_a_graph_has_only_the_inputs_that_its_outputs_need(builder):
+    builder.relu(builder.input("unused", [1]))
+    graph = builder.build({"y": builder.cast(builder.input("x", [2], np.int8), np.float16)})
+    assert graph.inputs == {"x": ((2,), "int8")}
+    assert graph.outputs == {"y": ((2,), "float16")}
+
+
+def test_a_constant_is_a_copy(builder):
+    data = np.array([1, 2], np.int32)
+    constant = builder.constant(data)
+    data[:] = 0
+    assert_array_equal(evaluate(builder, constant), [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("number", "data_type", "expected"),
+    [
+        (300, "uint8", 255),
+        (2.5, "int32", 2),
+        (float("nan"), "int64", 0),
+        (2**64 - 1, "uint64", 2**64 - 1),
+        (1e6, "float16", np.inf),
+        (np.float64(0.5), "float32", 0.5),
+    ],
+)
+def test_a_number_is_cast_as_the_specification_says(builder, number, data_type, expected):
+    result = evaluate(builder, builder.constant(number, data_type))
+    assert (result.shape, result.dtype, result.item()) == ((), data_type, expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ((1.0,), "needs a data_type"),
+        (([1, 2],), "needs a data_type"),
+        ((np.zeros(2),), "'float64' is not a WebNN data type"),
+        ((np.zeros(2), "float32"), "expected float32 data, got float64"),
+        ((np.zeros((0, 2), np.float32),), "shape"),
+    ],
+)
+def test_unclear_constants_are_refused(builder, arguments, problem):
+    with pytest.raises(TypeError, match=problem):
+        builder.constant(*arguments)
+
+
+def test_python_operators(builder):
+    x = builder.input("x", [2, 2])
+    data = np.array([[1, 2], [4, 8]], np.float32)
+
+    def formula(x):
+        return -(1 + x @ x) * 2 - 8 / x + (3 - x) / 2 + np.float32(2) * x
+
+    assert_array_equal(evaluate(builder, formula(x), x=data), formula(data))
+
+
+def test_a_number_beside_an_integer_operand_is_never_rounded(builder):
+    with pytest.raises(TypeError, match=r"0\.5 does not fit"):
+        builder.input("x", [1], "int32") * 0.5

@@ -1,0 +1,86 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from support.processes import script
+
+SET_UP = """
+import sys, nnapi
+context = nnapi.create_context(sys.argv[1])
+builder = nnapi.MLGraphBuilder(context)
+graph = builder.build({"y": -builder.input("x", [1])})
+"""
+
+
+def test_importing_loads_no_backend_and_no_heavy_library():
+    heavy = {"onnx", "onnxruntime", "wgpu", "wasmtime", "PIL", "rich", "huggingface_hub"}
+    assert heavy.isdisjoint(script("import sys, nnapi; print(*sys.modules)").split())
+
+
+def test_the_interpreter_exits_quietly_with_everything_alive(backend):
+    source = """
+import asyncio
+tensor = context.create_tensor([1])
+print(asyncio.run(context.compute_async(graph, {"x": [2]}))["y"])
+"""
+    assert script(SET_UP + source, backend) == "[-2.]\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
+def test_a_forked_child_gets_an_error_and_the_parent_goes_on(backend):
+    source = """
+import os, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+if os.fork() == 0:
+    try:
+        context.compute(graph, {"x": [1]})
+    except nnapi.InvalidStateError as error:
+        print(error, flush=True)
+    context.destroy()
+    os._exit(0)
+print(os.wait()[1], context.compute(graph, {"x": [1]})["y"])
+"""
+    child, parent = script(SET_UP + source, backend).splitlines()
+    assert "inherited across a fork" in child
+    assert parent == "0 [-1.]"
+
+
+def test_a_spawned_child_makes_its_own_context(backend):
+    source = f"""
+import multiprocessing
+child = {SET_UP + 'print(context.compute(graph, {"x": [3]})["y"])'!r}
+process = multiprocessing.get_context("spawn").Process(target=exec, args=(child, {{}}))
+process.start()
+process.join()
+"""
+    assert script(SET_UP + source, backend) == "[-3.]\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send")
+def test_ctrl_c_stops_a_run_that_would_take_minutes(backend):
+    source = """
+import signal, sys, threading, numpy, nnapi
+signal.signal(signal.SIGINT, signal.default_int_handler)
+context = nnapi.create_context(sys.argv[1])
+builder = nnapi.MLGraphBuilder(context)
+side = 512 if context.backend == "webgpu" and not context.accelerated else 3072
+x = y = builder.input("x", [side, side])
+for _ in range(1000):
+    y = y @ x
+graph = builder.build({"y": y})
+threading.Timer(1, print, ["running"], {"flush": True}).start()
+try:
+    context.compute(graph, {"x": numpy.eye(side, dtype="float32")})
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+"""
+    command = [sys.executable, "-c", source, backend]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "running\n"
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[0] == "interrupted\n"
+        finally:
+            process.kill()
