@@ -1,0 +1,70 @@
+"""`nnapi diff`: the nodes of a model where backends disagree."""
+
+import argparse
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.markup import escape
+
+from nnapi._cli.inputs import add_input_options, read_inputs
+from nnapi._cli.terminal import print_json, printable, progress_bar, say
+from nnapi._diff.comparison import Comparison
+from nnapi._diff.page import render_page
+from nnapi._diff.summary import summarise
+from nnapi._diff.tolerance import Tolerance
+from nnapi._files import atomic_write
+from nnapi._onnx import load_onnx
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input_options(parser)
+    parser.add_argument(
+        "--backend",
+        action="extend",
+        nargs="+",
+        metavar="B",
+        help="onnxruntime, webgpu, wasm, or one binary such as wasm:scalar (default: all that run)",
+    )
+    parser.add_argument(
+        "--reference",
+        metavar="B",
+        help="the backend taken to be right (default: ONNX Runtime with its optimisations off)",
+    )
+    for name, kind in (("--rtol", "a relative"), ("--atol", "an absolute")):
+        parser.add_argument(name, type=float, help=f"{kind} tolerance, in place of each node's own")
+    for name, metavar, text in (
+        ("--html", "FILE", "write the report as a page"),
+        ("--repro", "DIR", "write each fault as a small model, with its inputs and a script"),
+        ("--save", "FILE.npz", "save the inputs and the backends' results"),
+        ("--against", "FILE.npz", "compare saved results too, on the saved inputs"),
+    ):
+        parser.add_argument(name, type=Path, metavar=metavar, help=text)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    tolerance = Tolerance.given(arguments.rtol, arguments.atol)
+    with ExitStack() as stack:
+        # Opened first, so that a bad path is reported before the long run and not after it.
+        page = stack.enter_context(atomic_write(arguments.html)) if arguments.html else None
+        bar = stack.enter_context(progress_bar())
+        task = bar.add_task("loading", total=None)
+
+        def progress(stage: str, done: int, total: int) -> None:
+            bar.update(task, description=escape(printable(stage)), completed=done, total=total)
+
+        comparison = Comparison(stack, arguments.backend, arguments.reference, tolerance, progress)
+        model = load_onnx(arguments.model, comparison.plain)
+        uses_saved_inputs = arguments.against and not (arguments.input or arguments.dim)
+        inputs = {} if uses_saved_inputs else read_inputs(model, arguments)
+        report = comparison.run(model, inputs, arguments.save, arguments.against)
+        if page:
+            page.write(render_page(report))
+    if arguments.json:
+        print_json(report.to_dict())
+    else:
+        for line, style in summarise(report):
+            say(line, style)
+    for script in report.save_repro(arguments.repro) if arguments.repro else ():
+        say(f"reproduce with: sh {shlex.quote(str(script))}", stderr=arguments.json)
+    return 0 if report.ok else 1

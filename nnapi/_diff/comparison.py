@@ -1,0 +1,157 @@
+"""A whole diff: open the backends, run the reference, and examine each of the others."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from nnapi._api.backend_choice import available_contexts, context_for
+from nnapi._api.context import MLContext
+from nnapi._diff import archive, onnx_file
+from nnapi._diff.examine import Progress, examine_backend, examine_saved, reference_non_finite
+from nnapi._diff.report import DEFAULT_REFERENCE, BackendReport, DiffReport
+from nnapi._diff.subject import Model, Subject, prepare
+from nnapi._diff.tolerance import Judge, Tolerance
+from nnapi._diff.trace import Trace
+from nnapi._errors import NotSupportedError, OperationError
+from nnapi.backends import BackendOptions
+from nnapi.backends.onnxruntime import open_reference
+
+Choice = str | MLContext
+
+
+def diff(
+    model: Model,
+    inputs: Mapping[str, Any] | None = None,
+    backends: Iterable[Choice] | None = None,
+    *,
+    reference: Choice | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    save: str | os.PathLike[str] | None = None,
+    against: str | os.PathLike[str] | None = None,
+) -> DiffReport:
+    """Run a model on several backends, and name the nodes where they disagree.
+
+    `model` is an ONNX file, an `OnnxModel` or an `MLGraph`; inputs that are left out are seeded.
+    `backends` and `reference` take contexts, or names such as "webgpu" and "wasm:scalar". By
+    default every backend that runs here is compared with ONNX Runtime, its optimisations off.
+
+    Each node has a tolerance of its own, unless `rtol` or `atol` is given; the other is then 0.
+    `save` writes the backends' results to an .npz file, and `against` brings those of such a file
+    into the comparison, with the inputs that they were computed from.
+    """
+    if not isinstance(inputs, Mapping | None):
+        raise TypeError(f"expected a mapping of names to arrays, got {type(inputs).__name__}")
+    with ExitStack() as stack:
+        comparison = Comparison(stack, backends, reference, Tolerance.given(rtol, atol))
+        return comparison.run(model, inputs or {}, save, against)
+
+
+class Comparison:
+    """What it opens is closed by the `stack`."""
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        backends: Iterable[Choice] | None,
+        reference: Choice | None,
+        tolerance: Tolerance | None,
+        progress: Progress = lambda stage, done, total: None,
+    ) -> None:
+        self._stack, self._tolerance, self._progress = stack, tolerance, progress
+        self.plain = stack.enter_context(MLContext("onnxruntime", open_reference(BackendOptions())))
+        self._reference_name = DEFAULT_REFERENCE if reference is None else _name(reference)
+        self._reference = self.plain if reference is None else self._open(reference)
+        self._contexts: dict[str, MLContext] = {}
+        self._skipped: dict[str, str] = {}
+        if backends is None:
+            for name, context in available_contexts().items():
+                if isinstance(context, MLContext):
+                    self._contexts[name] = stack.enter_context(context)
+                else:
+                    self._skipped[name] = str(context)
+        for choice in dict.fromkeys([backends] if isinstance(backends, Choice) else backends or ()):
+            self._contexts[_unused(_name(choice), self._contexts)] = self._open(choice)
+
+    @np.errstate(all="ignore")
+    def run(
+        self,
+        model: Model,
+        inputs: Mapping[str, Any],
+        save: str | os.PathLike[str] | None,
+        against: str | os.PathLike[str] | None,
+    ) -> DiffReport:
+        if not self._contexts and against is None:
+            raise TypeError("there is no backend to compare")
+        saved = None if against is None else archive.SavedResults(against)
+        subject = prepare(model, {**saved.inputs, **inputs} if saved else inputs, self.plain)
+        graph = subject.graph
+        if saved:
+            saved.check(graph, subject.inputs)
+        writer = None
+        if save is not None:
+            writer = self._stack.enter_context(archive.writing(save, graph, subject.inputs))
+        trace = self._record(subject, self._reference)
+        judge, reports = Judge(trace, self._tolerance), {}
+        for name, context in self._contexts.items():
+            try:
+                reports[name], run = examine_backend(judge, name, context, self._progress)
+            except (NotSupportedError, OperationError) as error:
+                reports[name] = BackendReport(name, context.info["description"], error=str(error))
+                continue
+            if writer:
+                writer.add(run)
+            del run  # it holds every tensor, as the next one will
+        for run in saved.runs(graph, subject.feed) if saved else ():
+            reports[run.name] = examine_saved(judge, run, self._reference, self._progress)
+
+        culprits = [reference_non_finite(self._reference_name, trace)]
+        culprits += [node for it in reports.values() for node in it.nodes if node.makes_non_finite]
+        return DiffReport(
+            model=subject.name,
+            reference=self._reference_name,
+            backends=reports,
+            onnx_file=self._examine_file(subject, trace),
+            skipped=self._skipped,
+            first_non_finite=min(filter(None, culprits), key=lambda it: it.position, default=None),
+            _tolerance=self._tolerance,
+            _node_count=len(graph.nodes),
+        )
+
+    def _open(self, choice: Choice) -> MLContext:
+        """A caller's own context stays open."""
+        if isinstance(choice, MLContext):
+            return choice
+        return self._stack.enter_context(context_for(choice))
+
+    def _record(self, subject: Subject, context: MLContext) -> Trace:
+        total = len(subject.graph.nodes)
+        trace = Trace(subject.graph, subject.feed)
+        return trace.record(context, lambda done: self._progress("reference", done, total))
+
+    def _examine_file(self, subject: Subject, trace: Trace) -> BackendReport | None:
+        if subject.file is None:
+            return None
+        if self._reference is not self.plain:  # or the import could be blamed for its faults
+            trace = self._record(subject, self.plain)
+        self._progress(onnx_file.NAME, 0, len(subject.graph.nodes))
+        try:
+            return subject.file.examine(trace, self.plain, self._tolerance, self._progress)
+        except NotSupportedError as reason:
+            self._skipped[f"the {onnx_file.NAME}"] = str(reason)
+            return None
+
+
+def _name(choice: Choice) -> str:
+    if isinstance(choice, MLContext):
+        return ":".join(filter(None, (choice.backend, choice._options.variant)))
+    if not isinstance(choice, str):
+        raise TypeError(f"expected a backend's name or an MLContext, got {type(choice).__name__}")
+    return choice
+
+
+def _unused(name: str, taken: Mapping[str, object]) -> str:
+    return f"{name}#{len(taken) + 1}" if name in taken else name

@@ -1,0 +1,98 @@
+"""Faults that only the optimised graph has: in a fused step, or between steps."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from nnapi._api.context import MLContext
+from nnapi._compiler import compile_graph
+from nnapi._diff.measure import Difference, distance, finite_magnitude
+from nnapi._diff.shrink import Outcome, smallest_failure
+from nnapi._diff.tolerance import Judge
+from nnapi._diff.tolerance.site import PRODUCTS
+from nnapi._diff.trace import Piece, Results, Trace
+from nnapi._graph.data_types import FLOAT_TYPES
+from nnapi._graph.graph import Node, Value
+from nnapi.backends import StepTime
+
+# Each product loosens a worst-case bound by about the square root of its length.
+_MAX_BOUNDED_PRODUCTS = 2
+# Past that, the yardstick is how far the same backend strays with its optimisations defeated.
+_NOISE_MARGIN = 16
+_LEAST_NOTICED = {"float32": 1e-4, "float16": 2e-2}  # of a tensor's largest magnitude
+
+
+def fused_pieces(trace: Trace, profile: Iterable[StepTime]) -> list[Piece]:
+    """The steps that do the work of several nodes.
+
+    A backend with an optimiser of its own may not say what it fused. Ours has a good guess.
+    """
+    steps = [step.nodes for step in profile] + [it.nodes for it in compile_graph(trace.graph).steps]
+    groups = [[node for node in nodes if node in trace.positions] for nodes in steps]
+    stepped = {node for group in groups for node in group}
+    pieces = (trace.piece(_with_views(trace, set(group), stepped)) for group in groups)
+    return [it for it in dict.fromkeys(pieces) if len(it.nodes) > 1 and it.outputs and _bounded(it)]
+
+
+def _with_views(trace: Trace, group: set[Node], stepped: set[Node]) -> set[Node]:
+    """Add the nodes between a step's that became no step at all, such as a reshape."""
+    joined = set(group)
+    for value in (value for node in group for value in node.inputs.values()):
+        between = []
+        while (node := trace.producers.get(value)) is not None and node not in stepped:
+            between.append(node)
+            value = next(iter(node.inputs.values()))
+        if node in group:
+            joined.update(between)
+    return joined
+
+
+def _bounded(piece: Piece) -> bool:
+    return sum(node.op in PRODUCTS for node in piece.nodes) <= _MAX_BOUNDED_PRODUCTS
+
+
+def _has_threshold(node: Node) -> bool:
+    """Whether the least change in an operand can make a result jump."""
+    from_floats = next(iter(node.inputs.values())).data_type in FLOAT_TYPES
+    to_integers = node.outputs[0].data_type not in FLOAT_TYPES
+    return from_floats and (to_integers or node.op in ("ceil", "floor", "round_even", "sign"))
+
+
+class WholeGraphCheck:
+    """Tells a fault in an optimised run from the rounding errors that add up along any graph."""
+
+    def __init__(self, judge: Judge, accumulated: Mapping[Value, Difference]) -> None:
+        self._judge = judge
+        self._accumulated = accumulated
+        has_halves = any(value.data_type == "float16" for value in accumulated)
+        self._least_noticed = _LEAST_NOTICED["float16" if has_halves else "float32"]
+
+    def failure(self, results: Results, context: MLContext | None) -> Outcome | None:
+        """The smallest piece that fails. Without the backend's context, that is the whole graph."""
+        judge = self._judge
+        whole = judge.trace.piece(judge.trace.graph.nodes)
+        by_default = judge.tolerance is None
+        check = judge.wrong if by_default and _bounded(whole) else self._beyond_noise
+        outcome = Outcome(whole, results, check(whole, results))
+        if outcome.wrong and context is not None:
+            outcome = smallest_failure(judge.trace, context, outcome, check)
+        piece = outcome.piece
+        if (
+            outcome.wrong
+            and by_default
+            and (_bounded(piece) or any(map(_has_threshold, piece.nodes)))
+        ):
+            outcome = outcome._replace(wrong=judge.wrong(piece, outcome.results))
+        return outcome if outcome.wrong else None
+
+    def _beyond_noise(self, piece: Piece, results: Results) -> Results:
+        judge, wrong = self._judge, {}
+        given = judge.allowed(piece) if judge.tolerance else {}
+        for value in piece.outputs:
+            expected = judge.trace[value]
+            floor = self._least_noticed * finite_magnitude(expected).max()
+            noise = _NOISE_MARGIN * self._accumulated[value].absolute
+            allowed = np.maximum(given.get(value, floor), noise)
+            if (elements := np.asarray(distance(expected, results[value]) > allowed)).any():
+                wrong[value] = elements
+        return wrong
