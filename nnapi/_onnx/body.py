@@ -22,6 +22,7 @@ class Node:
     schema: OpSchema | None = None
     serialized: bytes = b""  # the NodeProto, for ONNX's shape inference and function bodies
     function: "Body | None" = None  # what the node calls, if the model defines it
+    is_fused: bool = False  # made by `fusion`, and no operator of ONNX's
     expansions: dict[Any, "Body"] = field(default_factory=dict)  # ONNX's, by input types
 
     @property

@@ -1,4 +1,4 @@
-"""Finds layer normalization and GELU where an exporter has written them out as arithmetic."""
+"""Finds layer normalization, GELU and log-softmax where an exporter has written them out as arithmetic."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,18 +8,19 @@ from nnapi._onnx.body import Node
 from nnapi._onnx.tensor import Tensor
 
 # A name binds any tensor, a number matches a scalar constant, and a tuple is a node: its operator
-# and its inputs. "Mean" stands for a ReduceMean that keeps its axes, and binds "axes".
+# and its inputs. A reduction must keep its axes, and binds "axes".
 Pattern: TypeAlias = "str | float | tuple[Pattern, ...]"
 Bindings: TypeAlias = Mapping[str, str | tuple[int, ...]]
 
 FUSED_LAYER_NORM = "fused layer normalization"
 FUSED_GELU = "fused GELU"
+FUSED_LOG_SOFTMAX = "fused log-softmax"
 
 _COMMUTATIVE = ("Add", "Mul")
 
-_CENTRED: Pattern = ("Sub", "x", ("Mean", "x"))
+_CENTRED: Pattern = ("Sub", "x", ("ReduceMean", "x"))
 _DEVIATIONS: list[Pattern] = [
-    ("Sqrt", ("Add", ("Mean", square), "epsilon"))
+    ("Sqrt", ("Add", ("ReduceMean", square), "epsilon"))
     for square in (("Pow", _CENTRED, 2.0), ("Mul", _CENTRED, _CENTRED))
 ]
 _NORMALIZED: list[Pattern] = [
@@ -37,6 +38,8 @@ _GELUS: list[Pattern] = [
     for gate in [("Add", ("Erf", scaled), 1.0)]
     for first, second, last in (("x", gate, 0.5), ("x", 0.5, gate), (gate, 0.5, "x"))
 ]
+_SHIFTED: Pattern = ("Sub", "x", ("ReduceMax", "x"))
+_LOG_SOFTMAX: Pattern = ("Sub", _SHIFTED, ("Log", ("ReduceSum", ("Exp", _SHIFTED))))
 
 
 def fuse(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> list[Node]:
@@ -47,7 +50,13 @@ def fuse(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> list[Node]:
         nodes = [matcher.gelu(node) or node for node in nodes]
     if "ReduceMean" in ops and "Sqrt" in ops:
         nodes = [matcher.layer_norm(node) or node for node in nodes]
+    if "ReduceMax" in ops and "Log" in ops:
+        nodes = [matcher.log_softmax(node) or node for node in nodes]
     return list(nodes)
+
+
+def _fused(op: str, last: Node, inputs: Sequence[str], **attributes: object) -> Node:
+    return Node(op, last.label, tuple(inputs), last.outputs, attributes, is_fused=True)
 
 
 class _Matcher:
@@ -57,7 +66,12 @@ class _Matcher:
 
     def gelu(self, node: Node) -> Node | None:
         for found in self._matches_of(_GELUS, node):
-            return Node(FUSED_GELU, node.label, (str(found["x"]),), node.outputs)
+            return _fused(FUSED_GELU, node, [str(found["x"])])
+        return None
+
+    def log_softmax(self, node: Node) -> Node | None:
+        for found in self._matches_of([_LOG_SOFTMAX], node):
+            return _fused(FUSED_LOG_SOFTMAX, node, [str(found["x"])], axes=found["axes"])
         return None
 
     def layer_norm(self, node: Node) -> Node | None:
@@ -65,13 +79,12 @@ class _Matcher:
             epsilon = self._scalar(str(found["epsilon"]))
             affine = [str(found[name]) for name in ("scale", "bias") if name in found]
             if epsilon is not None and all(name in self._constants for name in affine):
-                attributes = {"axes": found["axes"], "epsilon": epsilon}
-                inputs = (str(found["x"]), *affine)
-                return Node(FUSED_LAYER_NORM, node.label, inputs, node.outputs, attributes)
+                inputs = [str(found["x"]), *affine]
+                return _fused(FUSED_LAYER_NORM, node, inputs, axes=found["axes"], epsilon=epsilon)
         return None
 
     def _matches_of(self, patterns: Sequence[Pattern], node: Node) -> Iterator[Bindings]:
-        if node.op in ("Add", "Mul", "Div"):
+        if node.op in ("Add", "Sub", "Mul", "Div"):
             for pattern in patterns:
                 yield from self._matches(pattern, node.outputs[0], {})
 
@@ -84,13 +97,13 @@ class _Matcher:
             tolerance = 1e-3 if value and self._constants[name].data_type == "float16" else 1e-6
             if value is not None and math.isclose(value, pattern, rel_tol=tolerance):
                 yield found
-        elif (node := self._producers.get(name)) is None:
+        elif not (node := self._producers.get(name)) or node.op != pattern[0] or not node.schema:
             return
-        elif pattern[0] == "Mean":
-            axes = self._mean_axes(node)
+        elif node.op.startswith("Reduce"):
+            axes = self._kept_axes(node)
             if axes and found.get("axes", axes) == axes:
                 yield from self._matches(pattern[1], node.inputs[0], {**found, "axes": axes})
-        elif node.op == pattern[0] and node.schema and not node.attributes:
+        elif not node.attributes:
             yield from self._each_matches(pattern[1:], node.inputs, found)
             if node.op in _COMMUTATIVE:
                 yield from self._each_matches(pattern[1:], node.inputs[::-1], found)
@@ -111,11 +124,11 @@ class _Matcher:
             return None
         return float(tensor.array) if math.isfinite(tensor.array) else None
 
-    def _mean_axes(self, node: Node) -> tuple[int, ...]:
+    def _kept_axes(self, node: Node) -> tuple[int, ...]:
         others = {"keepdims": 1, **node.attributes}
         axes = others.pop("axes", ())
         others.pop("noop_with_empty_axes", None)
-        if node.op != "ReduceMean" or others != {"keepdims": 1}:
+        if others != {"keepdims": 1}:
             return ()
         given = self._constants.get(node.inputs[-1]) if len(node.inputs) > 1 else None
         return tuple(axes if given is None or given.array is None else given.array.ravel().tolist())

@@ -1,7 +1,7 @@
 """Walks a body for one set of inputs, turning its nodes into builder calls."""
 
-from collections import ChainMap
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,16 +9,17 @@ from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.converters import CONVERTERS
+from nnapi._onnx.converters.control_flow import CONTROL_FLOW
 from nnapi._onnx.converters.reductions import value_over_nothing
 from nnapi._onnx.converters.registry import Result, UseDefinitionError
 from nnapi._onnx.converters.shapes import filled
 from nnapi._onnx.definitions import function_body, gives_bool, inferred_outputs
 from nnapi._onnx.emitter import Emitter, EmptyOperandError
-from nnapi._onnx.support import Refusals, has_definition
+from nnapi._onnx.support import Refusals, has_definition, reason_to_refuse
 from nnapi._onnx.tensor import Tensor
 
 # None stands for an optional input that is left out. A refused node's outputs are not there at all.
-Scope = MutableMapping[str, Tensor | None]
+Scope = dict[str, Tensor | None]
 
 
 class MisfitError(Exception):
@@ -51,6 +52,7 @@ class _Importer:
         scope[""] = None
         for node in body.nodes:
             if self.refusals and not all(name in scope for name in node.reads()):
+                self.refusals.survey([node], branches=False)
                 continue
             try:
                 outputs = self._convert(node, [scope[name] for name in node.inputs], scope)
@@ -66,8 +68,12 @@ class _Importer:
         self._emitter.node = node
         if node.function:
             return self._call(node.function, inputs, node.outputs)
-        if node.op == "If":
-            return self._branch(node, inputs[0], scope)
+        if reason := reason_to_refuse(node):  # in a branch, or in one of ONNX's function bodies
+            raise NotSupportedError(reason)
+        if node.op in CONTROL_FLOW:
+            run, given = partial(self._run, scope), filter(None, inputs)
+            results = CONTROL_FLOW[node.op](self._emitter, run, *given, **node.attributes)
+            return _named(node, results, inputs)
         converter = CONVERTERS.get(node.op)
         try:
             if converter is None or not converter.attributes.issuperset(node.attributes):
@@ -85,18 +91,17 @@ class _Importer:
         self.walk(body, scope)
         return _renamed(scope, body.outputs, names)
 
-    def _branch(self, node: Node, condition: Tensor | None, outer: Scope) -> Scope:
-        assert condition is not None
-        taken = self._emitter.array(condition).item()
-        body = node.attributes["then_branch" if taken else "else_branch"]
-        refused = Refusals()
-        refused.survey(body.nodes, branches=False)
-        if refused:
-            self.refusals.survey(body.nodes, branches=False)
-            return {}
-        scope = ChainMap({}, outer)
+    def _run(self, outer: Scope, body: Body, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs of a branch or a loop's body, which can read the enclosing scope."""
+        caller = self._emitter.node
+        scope: Scope = {name: outer[name] for name in body.captures}
+        scope.update(zip(body.inputs, inputs, strict=True))
         self.walk(body, scope)
-        return _renamed(scope, body.outputs, node.outputs)
+        self._emitter.node = caller
+        outputs = [tensor for name in body.outputs if (tensor := scope.get(name))]
+        if len(outputs) < len(body.outputs):
+            raise NotSupportedError("it holds nodes that are refused")
+        return outputs
 
     def _without_elements(self, node: Node, inputs: Sequence[Tensor | None]) -> Scope:
         """With an empty input, each output is empty too, or the result of combining nothing."""

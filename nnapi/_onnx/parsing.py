@@ -140,7 +140,7 @@ class _Parser:
         _check_against(schema, label, inputs, outputs, arguments)
         attributes = {it.name: self._attribute(it, scope) for it in arguments}
         serialized = b""
-        if op not in ("Constant", "If"):  # which may hold weights
+        if op not in ("Constant", "If", "Loop", "Scan"):  # which may hold weights
             plain = NodeProto(op_type=op, input=inputs, output=outputs, attribute=arguments)
             serialized = plain.SerializeToString()
         return Node(op, label, inputs, outputs, attributes, opset, schema, serialized)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from nnapi._errors import NotSupportedError
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.converters import CONVERTERS
+from nnapi._onnx.converters.control_flow import CONTROL_FLOW
 
 # ONNX defines these by functions, but their bodies need randomness or sequences.
 _INEXPRESSIBLE_FUNCTIONS = ("Bernoulli", "SequenceMap")
@@ -13,13 +14,13 @@ _INEXPRESSIBLE_FUNCTIONS = ("Bernoulli", "SequenceMap")
 
 class Refusals:
     def __init__(self) -> None:
-        self._labels: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._nodes: dict[tuple[str, str], dict[Node, None]] = defaultdict(dict)
 
     def __bool__(self) -> bool:
-        return bool(self._labels)
+        return bool(self._nodes)
 
     def add(self, node: Node, reason: str) -> None:
-        self._labels[node.op, reason].append(node.label)
+        self._nodes[node.op, reason][node] = None
 
     def survey(self, nodes: Iterable[Node], *, branches: bool) -> None:
         """Add the nodes that are refused whatever their inputs are."""
@@ -27,15 +28,15 @@ class Refusals:
             inner = [node.function] if node.function else node.branches if branches else []
             for body in inner:
                 self.survey(body.nodes, branches=branches)
-            if not node.function and (reason := _reason_to_refuse(node)):
+            if not node.function and (reason := reason_to_refuse(node)):
                 self.add(node, reason)
 
     def error(self) -> NotSupportedError:
         lines = ["the model cannot be expressed in WebNN:"]
-        for (op, reason), labels in self._labels.items():
-            where = "1 node," if len(labels) == 1 else f"{len(labels)} nodes, such as"
+        for (op, reason), nodes in self._nodes.items():
+            where = "1 node," if len(nodes) == 1 else f"{len(nodes)} nodes, such as"
             lines.append(
-                f"  {op if op.isprintable() else repr(op)} ({where} {labels[0]!r}): {reason}"
+                f"  {op if op.isprintable() else repr(op)} ({where} {next(iter(nodes)).label!r}): {reason}"
             )
         return NotSupportedError("\n".join(lines))
 
@@ -57,11 +58,11 @@ def has_definition(node: Node) -> bool:
     return schema.has_function or schema.has_context_dependent_function
 
 
-def _reason_to_refuse(node: Node) -> str | None:
+def reason_to_refuse(node: Node) -> str | None:
     converter = CONVERTERS.get(node.op)
-    if node.schema is None and not (converter and converter.is_fusion):
+    if node.schema is None and not node.is_fused:
         return "an operator of another domain" if "." in node.op else "not in the model's opset"
-    if converter is None and node.op != "If" and not has_definition(node):
+    if converter is None and node.op not in CONTROL_FLOW and not has_definition(node):
         return "no WebNN equivalent"
     for name in node.attributes:
         declared = node.schema is None or name in node.schema.attributes

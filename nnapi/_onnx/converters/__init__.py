@@ -2,14 +2,22 @@
 
 from nnapi._onnx.converters import (  # noqa: F401
     convolution,
+    einsum,
     elementwise,
     indexing,
+    integers,
     matrices,
     movement,
     normalization,
     pooling,
+    quantization,
+    recurrent,
     reductions,
+    resize,
+    sampling,
+    scatter,
     shapes,
+    transcendental,
 )
 from nnapi._onnx.converters.registry import CONVERTERS
 

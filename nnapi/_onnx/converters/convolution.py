@@ -1,7 +1,10 @@
 """Convolutions over any number of spatial axes, from WebNN's over two."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
+
+import numpy as np
 
 from nnapi._api.operand import MLOperand
 from nnapi._onnx.converters.movement import padded_along
@@ -9,6 +12,7 @@ from nnapi._onnx.converters.registry import Ints, Result, choice, converts
 from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.converters.windows import AUTO_PADS, Window, placed, placement, stated_windows
 from nnapi._onnx.emitter import Emitter
+from nnapi._onnx.tensor import check_limits
 
 
 def _with_unit_height(b: Emitter, x: MLOperand) -> MLOperand:
@@ -137,3 +141,28 @@ def conv_transpose(
             before = (max(extended - length, 0) + (auto_pad != "SAME_UPPER")) // 2
         windows.append(it._replace(before=before, after=full - before - length, length=length))
     return _convolve_transposed(b, x, w, bias, windows, group)
+
+
+@converts("Col2Im")
+def col2im(
+    b: Emitter,
+    x: MLOperand,
+    image_shape: Ints,
+    block_shape: Ints,
+    *,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Result:
+    """A transposed convolution whose filter sends each channel to its own place in the block."""
+    stated = stated_windows(image_shape, block_shape, strides, dilations, pads)
+    area, windows = math.prod(block_shape), []
+    for it in (placed(window, "NOTSET") for window in stated):
+        after = (it.length - 1) * it.stride + it.reach - it.before - it.size
+        windows.append(it._replace(size=it.length, length=it.size, after=after))
+    channels = x.shape[1] // area
+    blocks = b.reshape(x, [x.shape[0] * channels, area, *(it.size for it in windows)])
+    check_limits([area, area], x.data_type)
+    places = b.constant(np.eye(area, dtype=x.data_type).reshape(area, 1, *block_shape))
+    image = _convolve_transposed(b, blocks, places, None, windows, 1)
+    return b.reshape(image, [x.shape[0], channels, *image_shape])

@@ -200,9 +200,11 @@ def hard_sigmoid(b: Emitter, x: MLOperand, *, alpha: float = 0.2, beta: float = 
     return b.hard_sigmoid(x, alpha=alpha, beta=beta)
 
 
-@converts(FUSED_GELU, is_fusion=True)
-@converts("Gelu")
+@converts("Gelu", FUSED_GELU)
 def gelu(b: Emitter, x: MLOperand, *, approximate: str = "none") -> Result:
-    if choice("approximate", approximate, {"none": False, "tanh": True}):
-        raise UseDefinitionError
-    return b.gelu(x)
+    if not choice("approximate", approximate, {"none": False, "tanh": True}):
+        return b.gelu(x)
+    # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel in the negative tail.
+    wide = b.as_type(x, "float32")
+    gate = b.sigmoid((wide * wide * 0.044715 + 1) * wide * math.sqrt(8 / math.pi))
+    return b.as_type(wide * gate, x.data_type)

@@ -1,9 +1,15 @@
 """Matrix products."""
 
+from typing import Any
+
+import numpy as np
+
 from nnapi._api.operand import MLOperand
 from nnapi._graph.data_types import FLOAT_TYPES
 from nnapi._onnx.converters.registry import Result, converts
+from nnapi._onnx.converters.shapes import filled
 from nnapi._onnx.emitter import Emitter
+from nnapi._onnx.tensor import Tensor
 
 
 @converts("MatMul")
@@ -27,9 +33,9 @@ def matmul(b: Emitter, left: MLOperand, right: MLOperand) -> MLOperand:
 @converts("Gemm")
 def gemm(
     b: Emitter,
-    left: MLOperand,
-    right: MLOperand,
-    c: MLOperand | None = None,
+    left: Tensor,
+    right: Tensor,
+    c: Tensor | None = None,
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
@@ -37,10 +43,20 @@ def gemm(
     transB: int = 0,
     broadcast: int = 1,
 ) -> Result:
-    c = c if beta else None
-    if left.data_type in FLOAT_TYPES:
-        transposes = {"a_transpose": bool(transA), "b_transpose": bool(transB)}
-        return b.gemm(left, right, c=c, alpha=alpha, beta=beta, **transposes)
-    left, right = (b.transpose(x) if flip else x for x, flip in ((left, transA), (right, transB)))
-    product = matmul(b, left, right) * alpha
-    return product + c * beta if c else product
+    addend = b.operand(c) if c and beta else None
+    if left.rank == 2 and left.size and left.data_type in FLOAT_TYPES:
+        options: dict[str, Any] = {"a_transpose": bool(transA), "b_transpose": bool(transB)}
+        return b.gemm(
+            b.operand(left), b.operand(right), c=addend, alpha=alpha, beta=beta, **options
+        )
+    order = list(range(left.rank))
+    order[-2:] = order[-2:][:: -1 if transA else 1]
+    *rows, depth = (left.shape[axis] for axis in order)
+    if depth:
+        columns = b.permuted(b.operand(right), [1, 0] if transB else [0, 1])
+        product = matmul(b, b.permuted(b.operand(left), order), columns)
+    else:
+        shape = [*rows, right.shape[0 if transB else 1]]
+        product = b.operand(filled(b, shape, np.zeros((), left.data_type)))
+    product = product if alpha == 1 else product * alpha
+    return product + (addend if beta == 1 else addend * beta) if addend else product

@@ -25,15 +25,15 @@ def transpose(b: Emitter, x: Tensor, *, perm: Ints | None = None) -> Result:
 
 
 @converts("Concat")
-def concat(b: Emitter, *inputs: Tensor, axis: int) -> Result:
+def concat(b: Emitter, *inputs: Tensor, axis: int) -> Tensor:
     axis = axis_in(max(tensor.rank for tensor in inputs), axis)
     parts = [tensor for tensor in inputs if tensor.size] or inputs
     if len(parts) == 1:
         return parts[0]
     if arrays := foldable_arrays(parts):
         check_limits([sum(array.size for array in arrays)], parts[0].data_type)
-        return np.concatenate(arrays, axis)
-    return joined(b, [b.operand(part) for part in parts], axis)
+        return Tensor.known(np.concatenate(arrays, axis))
+    return Tensor.computed(joined(b, [b.operand(it) for it in parts], axis), parts[0].data_type)
 
 
 def joined(b: Emitter, parts: list[MLOperand], axis: int) -> MLOperand:
@@ -44,7 +44,7 @@ def joined(b: Emitter, parts: list[MLOperand], axis: int) -> MLOperand:
     return parts[0]
 
 
-def _sliced(b: Emitter, x: Tensor, picks: dict[int, range]) -> Tensor:
+def sliced(b: Emitter, x: Tensor, picks: dict[int, range]) -> Tensor:
     """The positions that are picked on some axes, and all of the others."""
     ranges = [picks.get(axis, range(size)) for axis, size in enumerate(x.shape)]
     if not all(ranges):
@@ -80,7 +80,7 @@ def slice_(
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
         size = x.shape[axis]
         picks[axis] = range(size)[max(start, -size) : end : step]
-    return _sliced(b, x, picks)
+    return sliced(b, x, picks)
 
 
 @converts("Split")
@@ -95,7 +95,7 @@ def split_(
     if sum(split) != length or min(split) < 0 or {len(split), num_outputs or count} != {count}:
         raise ValueError(f"a size of {length} does not split into {count} parts of {list(split)}")
     ends = accumulate(split)
-    return [_sliced(b, x, {axis: range(end - n, end)}) for end, n in zip(ends, split, strict=True)]
+    return [sliced(b, x, {axis: range(end - n, end)}) for end, n in zip(ends, split, strict=True)]
 
 
 @converts("Tile")
@@ -129,7 +129,7 @@ def pad(
         shape[axis] += start + end
     check_limits(shape, x.data_type)
     native = choice("mode", mode, _PAD_MODES)
-    x = _sliced(b, x, kept)
+    x = sliced(b, x, kept)
     fill = cast_tensor(b, value if value and value.size else Tensor.known(0), x.data_type)
     if not x.size and (mode == "constant" or 0 in shape):
         return broadcast(b, reshaped(b, fill, []), shape)

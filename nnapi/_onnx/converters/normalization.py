@@ -15,17 +15,26 @@ from nnapi._onnx.converters.registry import (
     converts,
 )
 from nnapi._onnx.converters.shapes import merged
+from nnapi._onnx.converters.transcendental import log1p
 from nnapi._onnx.emitter import Emitter, along
-from nnapi._onnx.fusion import FUSED_LAYER_NORM
+from nnapi._onnx.fusion import FUSED_LAYER_NORM, FUSED_LOG_SOFTMAX
 
 _FLOAT32 = 1  # as a `stash_type`: the precision in which WebNN normalizes
 
 
-def _log_softmax(b: Emitter, x: MLOperand, axis: int) -> MLOperand:
+@converts(FUSED_LOG_SOFTMAX)
+def log_softmax(b: Emitter, x: MLOperand, *, axes: Ints) -> MLOperand:
+    """The largest term of the sum, 1, is kept apart so that a near-certain result is not 0."""
+    axes = axes_in(len(x.shape), axes)
     wide = b.as_type(x, "float32")
-    shifted = wide - b.reduce_max(wide, axes=[axis], keep_dimensions=True)
-    total = b.reduce_log_sum(b.exp(shifted), axes=[axis], keep_dimensions=True)
-    return b.as_type(shifted - total, x.data_type)
+    shifted = wide - b.reduce_max(wide, axes=axes, keep_dimensions=True)
+    zero = b.constant(0, "float32")
+    is_largest = b.equal(shifted, zero)
+    ties, others = (
+        b.reduce_sum(terms, axes=axes, keep_dimensions=True)
+        for terms in (b.cast(is_largest, "float32"), b.where(is_largest, zero, b.exp(shifted)))
+    )
+    return b.as_type(shifted - log1p(b, others + b.relu(ties - 1)), x.data_type)
 
 
 def _hardmax(b: Emitter, x: MLOperand, axis: int) -> MLOperand:
@@ -35,7 +44,7 @@ def _hardmax(b: Emitter, x: MLOperand, axis: int) -> MLOperand:
 
 _SOFTMAXES: dict[str, Callable[[Emitter, MLOperand, int], MLOperand]] = {
     "Softmax": Emitter.softmax,
-    "LogSoftmax": _log_softmax,
+    "LogSoftmax": lambda b, x, axis: log_softmax(b, x, axes=[axis]),
     "Hardmax": _hardmax,
 }
 
@@ -92,7 +101,7 @@ def instance_normalization(
     return b.as_shape(result, x.shape)
 
 
-@converts(FUSED_LAYER_NORM, is_fusion=True)
+@converts(FUSED_LAYER_NORM)
 def normalize(
     b: Emitter,
     x: MLOperand,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nnapi._api.operand import MLOperand
+from nnapi._errors import NotSupportedError
 from nnapi._onnx.converters.registry import Ints, Result, converts
 from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.converters.windows import Window, placed, placement, stated_windows
@@ -70,6 +71,10 @@ def average_pool(
 ) -> Result:
     windows = _windows(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     if count_include_pad:
+        # ONNX's reference counts what ceil_mode adds past the padding, and ONNX Runtime does not.
+        # PyTorch settles it for the second, but has no dilated average to export.
+        if any(it.dilation > 1 and it.overhang > it.after for it in windows):
+            raise NotSupportedError("count_include_pad is ambiguous with dilations and ceil_mode")
         x, windows = _with_zeros(b, x, windows, [min(it.after, it.overhang) for it in windows])
     return _pooled(b, b.average_pool2d, x, windows)
 

@@ -22,7 +22,8 @@ from nnapi._onnx.tensor import Tensor
 
 Ints: TypeAlias = Sequence[int]
 Result: TypeAlias = MLOperand | Tensor | Array
-Function = TypeVar("Function", bound=Callable[..., Result | Sequence[Result]])
+_Conversion: TypeAlias = Callable[..., Result | Sequence[Result]]
+Function = TypeVar("Function", bound=_Conversion)
 
 _READERS: dict[object, Callable[[Emitter, Tensor], object]] = {
     Tensor: lambda b, tensor: tensor,
@@ -39,15 +40,13 @@ class UseDefinitionError(Exception):
 
 
 class Converter:
-    def __init__(self, function: Callable[..., Result | Sequence[Result]], is_fusion: bool) -> None:
-        parameters = list(inspect.signature(function).parameters.values())[1:]
-        inputs = [it for it in parameters if it.kind != it.KEYWORD_ONLY]
+    def __init__(self, function: _Conversion, attributes_of: _Conversion | None) -> None:
+        inputs = [it for it in _parameters(function) if it.kind < it.KEYWORD_ONLY]
         self._function = function
         self._names = [it.name for it in inputs]
         self._readers = [_READERS[_without_none(it.annotation)] for it in inputs]
         self._is_variadic = any(it.kind == it.VAR_POSITIONAL for it in inputs)
-        self.attributes = frozenset(it.name for it in parameters)
-        self.is_fusion = is_fusion
+        self.attributes = frozenset(it.name for it in _parameters(attributes_of or function))
 
     def __call__(
         self, b: Emitter, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any]
@@ -66,6 +65,10 @@ class Converter:
         return self._function(b, **arguments)
 
 
+def _parameters(function: _Conversion) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())[1:]
+
+
 def _without_none(annotation: object) -> object:
     if get_origin(annotation) in (Union, UnionType):
         [annotation] = [it for it in get_args(annotation) if it is not NoneType]
@@ -75,9 +78,11 @@ def _without_none(annotation: object) -> object:
 CONVERTERS: dict[str, Converter] = {}
 
 
-def converts(*ops: str, is_fusion: bool = False) -> Callable[[Function], Function]:
+def converts(*ops: str, attributes_of: _Conversion | None = None) -> Callable[[Function], Function]:
+    """Register a converter. It may pass all its attributes on to another, `attributes_of`."""
+
     def register(function: Function) -> Function:
-        CONVERTERS.update(dict.fromkeys(ops, Converter(function, is_fusion)))
+        CONVERTERS.update(dict.fromkeys(ops, Converter(function, attributes_of)))
         return function
 
     return register

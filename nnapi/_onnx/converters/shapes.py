@@ -95,14 +95,14 @@ def flatten(b: Emitter, x: Tensor, *, axis: int = 1) -> Result:
 
 
 @converts("Squeeze")
-def squeeze(b: Emitter, x: Tensor, axes: Ints | None = None) -> Result:
+def squeeze(b: Emitter, x: Tensor, axes: Ints | None = None) -> Tensor:
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
     dropped = ones if axes is None else axes_in(x.rank, axes)
     return reshaped(b, x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
 
 
 @converts("Unsqueeze")
-def unsqueeze(b: Emitter, x: Tensor, axes: Ints) -> Result:
+def unsqueeze(b: Emitter, x: Tensor, axes: Ints) -> Tensor:
     shape = list(x.shape)
     for axis in sorted(axes_in(x.rank + len(axes), axes)):
         shape.insert(axis, 1)
