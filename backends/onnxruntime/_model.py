@@ -51,8 +51,7 @@ def build_model(
 ) -> tuple[onnx.ModelProto, list[Weight]]:
     """The model, and the large initializers that the caller has to fill in.
 
-    `node_name` names a node by its index. Of the ONNX nodes that it becomes, the last has that
-    name, and the others have a number after it.
+    `node_name` names a node by its index. A name that is used again gets a number after it.
     """
     inputs, steps, outputs = translate(graph)
     model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="nnapi")
@@ -63,7 +62,6 @@ def build_model(
 
     names = {tensor: name for name, tensor in (*inputs.items(), *outputs.items())}
     node_names, tensor_names = _UniqueNames(), _UniqueNames(names.values())
-    step_names = [node_names.new(node_name(step.node_index)) for step in reversed(steps)]
     weights = []
 
     def name_of(tensor: Tensor | None, wish: str) -> str:
@@ -75,7 +73,8 @@ def build_model(
                 weights.extend(_add_initializer(model.graph, names[tensor], tensor.constant))
         return names[tensor]
 
-    for step, name in zip(steps, reversed(step_names), strict=True):
+    for step in steps:
+        name = node_names.new(node_name(step.node_index))
         sources = _without_trailing_gaps([name_of(it, f"{name}_constant") for it in step.inputs])
         results = [name_of(tensor, f"{name}_output") for tensor in step.outputs]
         model.graph.node.append(

@@ -17,6 +17,10 @@ from nnapi._graph.data_types import FLOAT_TYPES, Array
 
 Json = Mapping[str, Any]
 
+_KEYS = {
+    "conformance": ("name", "inputs", "operators", "expectedOutputs", "tolerance"),
+    "validation": ("name", "inputs", "operator", "expected"),
+}
 _IRREGULAR_NAMES = {"isNaN": "is_nan"}
 _BUFFER_TYPES = re.compile(r"(?:Big)?(\w+)Array")
 
@@ -59,10 +63,11 @@ def _records(folder: Path) -> Iterator[tuple[str, Json]]:
     for path in paths:
         try:
             records = json.loads(path.read_bytes())["cases"]
-            named = [(f"{folder.name}/{path.stem}: {it['name']}", it) for it in records]
+            if missing := {key for it in records for key in _KEYS[folder.name] if key not in it}:
+                raise KeyError(*sorted(missing))
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not a file of test vectors: {error!r}") from None
-        yield from named
+        yield from ((f"{folder.name}/{path.stem}: {it['name']}", it) for it in records)
 
 
 def _defined_graphs(folder: Path) -> Iterator[tuple[str, Json]]:

@@ -1,0 +1,33 @@
+"""A backend that answers with the oracle's results, or with a spoilt copy of them."""
+
+from nnapi import MLContext
+from nnapi._conform.oracle import evaluate
+
+
+class OracleExecutable:
+    def __init__(self, graph, spoil):
+        self.graph, self.spoil = graph, spoil
+
+    def compute(self, inputs):
+        return {name: self.spoil(it) for name, it in evaluate(self.graph, inputs).items()}
+
+    def release(self):
+        pass
+
+
+class OracleBackend:
+    max_tensor_bytes = 2**31 - 1
+
+    def __init__(self, spoil):
+        self.spoil = spoil
+        self.info = {"description": "the <oracle>"}
+
+    def compile(self, graph):
+        return OracleExecutable(graph, self.spoil)
+
+    def close(self):
+        pass
+
+
+def oracle_context(spoil=lambda result: result):
+    return MLContext("oracle", OracleBackend(spoil))
