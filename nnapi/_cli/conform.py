@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nnapi import MLContext
 from nnapi._api.backend_choice import available_contexts, context_for
+from nnapi._cli import fuzz
 from nnapi._cli.terminal import print_json, print_table, progress_bar, say, styled
 from nnapi._conform.case import Case
 from nnapi._conform.generated import own_cases
@@ -35,9 +36,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run the cases whose operator or name matches this regular expression",
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the matrix as a page")
+    parser.add_argument("--fuzz", type=int, metavar="N", help="run N random graphs, not the cases")
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the first random graph")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.fuzz is not None:
+        return fuzz.run(arguments)
     cases = _chosen_cases(arguments.vectors, arguments.only)
     with ExitStack() as stack:
         # Opened first, so that a bad path is reported before the long run and not after it.

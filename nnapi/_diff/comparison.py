@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nnapi._api.backend_choice import available_contexts, context_for
 from nnapi._api.context import MLContext
 from nnapi._diff import archive, onnx_file
+from nnapi._diff.contexts import Choice, open_context, open_contexts
 from nnapi._diff.examine import Progress, examine_backend, examine_saved, reference_non_finite
 from nnapi._diff.report import DEFAULT_REFERENCE, BackendReport, DiffReport
 from nnapi._diff.subject import Model, Subject, prepare
@@ -18,8 +18,6 @@ from nnapi._diff.trace import Trace
 from nnapi._errors import NotSupportedError, OperationError
 from nnapi.backends import BackendOptions
 from nnapi.backends.onnxruntime import open_reference
-
-Choice = str | MLContext
 
 
 def diff(
@@ -63,18 +61,10 @@ class Comparison:
     ) -> None:
         self._stack, self._tolerance, self._progress = stack, tolerance, progress
         self.plain = stack.enter_context(MLContext("onnxruntime", open_reference(BackendOptions())))
-        self._reference_name = DEFAULT_REFERENCE if reference is None else _name(reference)
-        self._reference = self.plain if reference is None else self._open(reference)
-        self._contexts: dict[str, MLContext] = {}
-        self._skipped: dict[str, str] = {}
-        if backends is None:
-            for name, context in available_contexts().items():
-                if isinstance(context, MLContext):
-                    self._contexts[name] = stack.enter_context(context)
-                else:
-                    self._skipped[name] = str(context)
-        for choice in dict.fromkeys([backends] if isinstance(backends, Choice) else backends or ()):
-            self._contexts[_unused(_name(choice), self._contexts)] = self._open(choice)
+        self._reference_name, self._reference = (
+            (DEFAULT_REFERENCE, self.plain) if reference is None else open_context(stack, reference)
+        )
+        self._contexts, self._skipped = open_contexts(stack, backends)
 
     @np.errstate(all="ignore")
     def run(
@@ -121,12 +111,6 @@ class Comparison:
             _node_count=len(graph.nodes),
         )
 
-    def _open(self, choice: Choice) -> MLContext:
-        """A caller's own context stays open."""
-        if isinstance(choice, MLContext):
-            return choice
-        return self._stack.enter_context(context_for(choice))
-
     def _record(self, subject: Subject, context: MLContext) -> Trace:
         total = len(subject.graph.nodes)
         trace = Trace(subject.graph, subject.feed)
@@ -143,15 +127,3 @@ class Comparison:
         except NotSupportedError as reason:
             self._skipped[f"the {onnx_file.NAME}"] = str(reason)
             return None
-
-
-def _name(choice: Choice) -> str:
-    if isinstance(choice, MLContext):
-        return ":".join(filter(None, (choice.backend, choice._options.variant)))
-    if not isinstance(choice, str):
-        raise TypeError(f"expected a backend's name or an MLContext, got {type(choice).__name__}")
-    return choice
-
-
-def _unused(name: str, taken: Mapping[str, object]) -> str:
-    return f"{name}#{len(taken) + 1}" if name in taken else name

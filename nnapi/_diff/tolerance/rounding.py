@@ -129,7 +129,7 @@ def _batch_normalization(site: Site) -> Array:
     """It may well be computed as `x * factor + (bias - mean * factor)`."""
     magnitudes = {name: site.magnitude(name) for name in site.operands if name != "variance"}
     [largest] = site.evaluate(**magnitudes | {"mean": -magnitudes["mean"]})
-    return 2 * _ARITHMETIC * finite_magnitude(largest)
+    return 2 * _ARITHMETIC * largest
 
 
 def _resample(site: Site) -> Array | None:
