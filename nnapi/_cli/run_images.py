@@ -1,28 +1,26 @@
 """`nnapi run --images`: a model over a folder of images."""
 
 import argparse
-import hashlib
 import json
 import math
 import reprlib
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
-from nnapi._cli.terminal import print_json, progress_bar, say
+from nnapi._cli.inputs import positive_integer
+from nnapi._cli.terminal import print_json, progress_bar, say, styled
 from nnapi._graph.data_types import Array
+from nnapi._onnx import OnnxModel
 from nnapi.image._folder import list_images
 from nnapi.image._labels import read_labels
 from nnapi.image._model import ImageInput, ImageModel, Outputs
 from nnapi.image._preprocess import LAYOUTS
 from nnapi.image._resample import FILTERS
-from nnapi.image._results import result_line, resume, settings_digest
-
-if TYPE_CHECKING:
-    from nnapi._onnx import OnnxModel
+from nnapi.image._results import result_line, resume, run_digest
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _DEFAULT_TOP = 5
@@ -37,44 +35,45 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="FILE", help="class names: lines, JSON or a config.json")
     add(
         "--top",
-        type=count,
+        type=positive_integer,
         metavar="K",
         help=f"give the best K classes (default {_DEFAULT_TOP} with --labels)",
     )
-    add("--batch-size", type=count, metavar="N", help="images a run (default: the model's, or 1)")
+    add(
+        "--batch-size",
+        type=positive_integer,
+        metavar="N",
+        help="images a run (default: the model's, or 1)",
+    )
 
     add = parser.add_argument_group("preprocessing, by default as for ImageNet").add_argument
-    add("--size", type=sides, metavar="N|HxW", help="of the centre crop (default: the model's)")
+    add("--size", type=_sides, metavar="N|HxW", help="of the centre crop (default: the model's)")
     add(
         "--resize",
-        type=sides,
+        type=_sides,
         metavar="N|HxW",
         help="the shorter side, or both (default: 8/7 of the size)",
     )
     add("--interpolation", choices=FILTERS, help="(default: bilinear)")
     add("--scale", type=float, metavar="X", help="multiplies each level first (default: 1/255)")
-    add("--mean", type=numbers, metavar="R,G,B", help="subtracted next; one number or three")
-    add("--std", type=numbers, metavar="R,G,B", help="the last divisor; one number or three")
+    add("--mean", type=_numbers, metavar="R,G,B", help="subtracted next; one number or three")
+    add("--std", type=_numbers, metavar="R,G,B", help="the last divisor; one number or three")
     add("--color", dest="output_type", choices=("rgb", "bgr", "gray", "ycbcr"))
     add("--layout", choices=LAYOUTS, help="(default: as the model's shape suggests)")
 
 
-# argparse names these in its message for a bad value.
-def count(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise ValueError(text)
-    return number
+def _sides(text: str) -> list[int]:
+    return [positive_integer(side) for side in text.lower().split("x", 1)]
 
 
-def sides(text: str) -> list[int]:
-    return [count(side) for side in text.lower().split("x", 1)]
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers and commas, got {text!r}") from None
 
 
-def numbers(text: str) -> list[float]:
-    return [float(number) for number in text.split(",")]
-
-
-def run(model: "OnnxModel", arguments: argparse.Namespace) -> int:
+def run(model: OnnxModel, arguments: argparse.Namespace) -> int:
     """The status is 1 if any file was bad."""
     labels = read_labels(arguments.labels) if arguments.labels else None
     top = arguments.top or (None if labels is None else _DEFAULT_TOP)
@@ -82,14 +81,16 @@ def run(model: "OnnxModel", arguments: argparse.Namespace) -> int:
     names, others = list_images(arguments.images)
     if not names:
         raise ValueError(f"{arguments.images}: there are no images in this folder")
-    digest = _digest(arguments, images, labels, top)
+    digest = run_digest(images, arguments.images, labels, top)
     done = resume(Path(arguments.output), digest) if arguments.output else set()
     remaining = [name for name in names if name not in done]
     paths = (arguments.images / name for name in remaining)
     results = images.run_batch(paths, return_exceptions=True)
 
     failed = 0
-    with _json_lines(arguments) as lines, progress_bar() as progress:
+    progress = progress_bar()
+    progress.disable |= not arguments.output and sys.stdout.isatty()  # the results show progress
+    with _json_lines(arguments) as lines, progress:
         task = progress.add_task("images", total=len(names), completed=len(names) - len(remaining))
         for name, result in zip(remaining, results, strict=True):
             fields = _fields(result, top, labels)
@@ -97,7 +98,7 @@ def run(model: "OnnxModel", arguments: argparse.Namespace) -> int:
                 print(result_line(digest, name, fields), end="", file=lines, flush=True)
             if "error" in fields:
                 failed += 1
-                say(f"nnapi: {fields['error']}", stderr=True)
+                progress.console.print(styled(f"nnapi: {fields['error']}", ""), soft_wrap=True)
             elif not lines:
                 say(f"{name}: {_in_words(fields)}")
             progress.advance(task)
@@ -116,7 +117,7 @@ def run(model: "OnnxModel", arguments: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
-def _image_model(model: "OnnxModel", arguments: argparse.Namespace) -> ImageModel:
+def _image_model(model: OnnxModel, arguments: argparse.Namespace) -> ImageModel:
     image = ImageInput(model, arguments.layout)
     size = image.size(arguments.size)
     options: dict[str, Any] = {"resize": max(size) * 8 // 7} if size[0] == size[1] else {}
@@ -125,36 +126,6 @@ def _image_model(model: "OnnxModel", arguments: argparse.Namespace) -> ImageMode
         options |= _IMAGENET
     options |= {name: it for name in _PREPROCESSING if (it := getattr(arguments, name)) is not None}
     return ImageModel(model, size=size, layout=image.layout, **options)
-
-
-def _digest(
-    arguments: argparse.Namespace, images: ImageModel, labels: list[str] | None, top: int | None
-) -> str:
-    """Of all that decides the results. Changing how it is made strands every unfinished file."""
-    recipe = images._recipe
-    return settings_digest(
-        {
-            "model": _model_digest(str(arguments.model)),
-            "images": arguments.images.resolve().as_posix(),
-            "labels": labels,
-            "top": top,
-            "color": images._output_type,
-            "size": recipe.size,
-            "layout": recipe.layout,
-            "resize": recipe.resize,
-            "interpolation": recipe.interpolation,
-            "scale": recipe.scale,
-            "mean": recipe.mean,
-            "std": recipe.std,
-        }
-    )
-
-
-def _model_digest(source: str) -> str:
-    if source.startswith("hf://"):
-        return source
-    with Path(source).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _json_lines(arguments: argparse.Namespace) -> AbstractContextManager[TextIO | None]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-import simplejpeg
+import simplejpeg  # type: ignore[import-untyped]
 from PIL import Image, ImageCms
 from PIL.ExifTags import Base as Tag
 

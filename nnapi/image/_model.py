@@ -110,8 +110,8 @@ class ImageInput:
             raise TypeError(f"an image model has one input, but this one has: {names}")
         [(self.name, declared)] = model.inputs.items()
         self.data_type = declared.data_type
-        self._declared = declared.shape
-        if self._declared is None or len(self._declared) != 4:
+        self._declared = [None] * 4 if declared.shape is None else list(declared.shape)
+        if len(self._declared) != 4:
             raise TypeError(f"input {self.name!r} is not a batch of images: {self._declared}")
         self._fixed = [length if isinstance(length, int) else None for length in self._declared]
         self.batch, *sides = self._fixed
@@ -129,7 +129,7 @@ class ImageInput:
     def check_fits(self, shape: tuple[int, ...]) -> None:
         if any(fixed not in (None, it) for fixed, it in zip(self._fixed, shape, strict=True)):
             raise TypeError(
-                f"input {self.name!r} has the shape {list(self._declared)}, "
+                f"input {self.name!r} has the shape {self._declared}, "
                 f"but the images would have {list(shape)}"
             )
 

@@ -8,16 +8,51 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nnapi._files import atomic_write
+from nnapi.image._model import ImageModel
+
+if TYPE_CHECKING:
+    from nnapi._onnx import OnnxModel
 
 _VERSION = 1
 
 
-def settings_digest(settings: Mapping[str, Any]) -> str:
+def run_digest(images: ImageModel, folder: Path, labels: list[str] | None, top: int | None) -> str:
+    """Of all that decides the results. To change how it is made strands every unfinished file."""
+    recipe = images._recipe
+    settings = {
+        "model": [_file_digest(path) for path in _model_files(images._model)],
+        "images": folder.resolve().as_posix(),
+        "labels": labels,
+        "top": top,
+        "color": images._output_type,
+        "size": recipe.size,
+        "layout": recipe.layout,
+        "resize": recipe.resize,
+        "interpolation": recipe.interpolation,
+        "scale": recipe.scale,
+        "mean": recipe.mean,
+        "std": recipe.std,
+    }
     canonical = json.dumps(settings, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+
+def _model_files(model: "OnnxModel") -> list[Path]:
+    """The model, then any files of weights."""
+    source = model._source
+    entries = (
+        entry for tensor in source.read().graph.initializer for entry in tensor.external_data
+    )
+    locations = sorted({entry.value for entry in entries if entry.key == "location"})
+    return [source.path, *map(source.weights_file, locations)]
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def result_line(digest: str, file: str, fields: Mapping[str, Any]) -> str:
