@@ -1,0 +1,142 @@
+"""The WASM backend beside onnxruntime-web and native ONNX Runtime, on the same ONNX files.
+
+python benchmarks/cpu.py
+
+Needs Node.js, and installs onnxruntime-web beside this file. Outputs are checked first. The engines
+then take turns, so that a slow spell of the machine falls on all of them.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from models import write_model
+
+import nnapi
+from nnapi._cli.terminal import print_table
+from nnapi._onnx.sample_inputs import complete_inputs
+
+HERE = Path(__file__).parent
+PEER, NATIVE = "onnxruntime-web", "native"
+TOLERANCE = 1e-4
+SETTLE_SECONDS = 0.15  # for the last engine's threads to stop spinning
+RUNS_A_TURN = 3
+
+
+def minilm(_):
+    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+CASES = {
+    "resnet50": (partial(write_model, "resnet50"), {}),
+    "mobilenet_v2": (partial(write_model, "mobilenet_v2"), {}),
+    "minilm-128": (minilm, {"sequence_length": 128}),
+    "resnet18-300": (partial(write_model, "resnet18", size=300), {}),
+    "minilm-3x45": (minilm, {"batch_size": 3, "sequence_length": 45}),
+}
+HEADLINE = list(CASES)[:3]  # the others are held out: no kernel is tuned on them
+
+
+def milliseconds(work):
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1e3
+
+
+@contextmanager
+def ours(path, inputs, threads, variant):
+    with nnapi.create_context("wasm", threads=threads, variant=variant) as context:
+        run = partial(nnapi.load_onnx(path, context).run, inputs)
+        yield next(iter(run().values())), partial(milliseconds, run)
+
+
+@contextmanager
+def native(path, inputs, threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    run = partial(onnxruntime.InferenceSession(path, options).run, None, inputs)
+    yield run()[0], partial(milliseconds, run)
+
+
+@contextmanager
+def web(path, inputs, threads):
+    with tempfile.TemporaryDirectory() as folder:
+        job = {"model": str(path), "threads": threads, "output": f"{folder}/output", "inputs": []}
+        for index, (name, array) in enumerate(inputs.items()):
+            array.tofile(file := f"{folder}/{index}")
+            job["inputs"].append(
+                {"name": name, "type": array.dtype.name, "shape": array.shape, "file": file}
+            )
+        command = ["node", "--no-liftoff", HERE / "onnxruntime_web.mjs", json.dumps(job)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **pipes) as node:
+            if json.loads(node.stdout.readline())["threads"] != threads:
+                raise SystemExit(f"{PEER} could not start {threads} threads")
+
+            def timed_run():
+                print(file=node.stdin, flush=True)
+                return float(node.stdout.readline())
+
+            yield np.fromfile(job["output"], np.float32), timed_run
+
+
+def race(engines, rounds):
+    """The median milliseconds of each engine, after checking its output against native's."""
+    with ExitStack() as stack:
+        started = {name: stack.enter_context(engine) for name, engine in engines.items()}
+        expected = started[NATIVE][0].ravel()
+        for name, (output, _) in started.items():
+            error = np.linalg.norm(output.ravel() - expected) / np.linalg.norm(expected)
+            if not error <= TOLERANCE:
+                raise SystemExit(f"{name} is {error:.1e} away from native ONNX Runtime")
+        times = {name: [] for name in started}
+        for _ in range(rounds):
+            for name, (_, timed_run) in started.items():
+                time.sleep(SETTLE_SECONDS)
+                timed_run()  # refills the caches that the other engines emptied
+                times[name] += [timed_run() for _ in range(RUNS_A_TURN)]
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=HEADLINE)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--variants", nargs="+", default=[], help="more WASM binaries to time")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--no-peer", action="store_true", help=f"leave out {PEER} and Node.js")
+    arguments = parser.parse_args()
+    if not arguments.no_peer and not (HERE / "node_modules").exists():
+        subprocess.run(["npm", "install", "--no-package-lock"], cwd=HERE, check=True)
+
+    rows, ratios = [], []
+    for case in arguments.cases:
+        fetch, dims = CASES[case]
+        with tempfile.TemporaryDirectory() as folder:
+            path = fetch(folder)
+            inputs = complete_inputs(nnapi.load_onnx(path, nnapi.create_context("wasm")), {}, dims)
+            for threads in arguments.threads:
+                job = (path, inputs, threads)
+                engines = {"nnapi": ours(*job, None), NATIVE: native(*job)}
+                engines |= {} if arguments.no_peer else {PEER: web(*job)}
+                engines |= {variant: ours(*job, variant) for variant in arguments.variants}
+                medians = race(engines, arguments.rounds)
+                ratios.append(medians.get(PEER, np.nan) / medians["nnapi"])
+                times = [f"{median:.1f}" for median in medians.values()]
+                rows.append([case, threads, *times, f"{ratios[-1]:.2f}"])
+    print_table(["model", ">threads", *(f">{name} ms" for name in engines), ">peer / nnapi"], rows)
+    if not arguments.no_peer:
+        print(f"geometric mean: {statistics.geometric_mean(ratios):.2f} times {PEER}")
+
+
+if __name__ == "__main__":
+    main()

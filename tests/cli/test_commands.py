@@ -1,0 +1,120 @@
+import json
+import os
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_array_equal
+
+from nnapi._cli import main
+from support.processes import python
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+HEADER = '<ir_version: 8, opset_import: ["": 17]>'
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    models = {
+        "add": "(float[rows, 3] x, float[3] y) => (float[rows, 3] file) { file = Add(x, y) }",
+        "nonzero": "(float[3] x) => (int64[1, n] y) { y = NonZero(x) }",
+    }
+    for name, text in models.items():
+        onnx.save(onnx.parser.parse_model(f"{HEADER} {name} {text}"), f"{name}.onnx")
+    np.save("x.npy", X)
+    np.save("y=1.npy", X[1])
+    np.save("doubles.npy", X.astype(np.float64))
+    np.save("objects.npy", np.array([{}]))
+    np.savez("both.npz", x=X, y=X[1])
+    (tmp_path / "notes.txt").write_text("not a model\n")
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "both.npz").read_bytes()[:200])
+
+
+def report(capsys, *words):
+    assert main([*words, "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_info_describes_every_backend(capsys):
+    backends = report(capsys, "info")["backends"]
+    assert [name for name, it in backends.items() if it["available"]] == list(backends)
+    assert main(["info"]) == 0
+    text = capsys.readouterr().out
+    assert all(f"{name}: {it['description']}" in text for name, it in backends.items())
+
+
+def test_without_a_gpu_driver_info_says_what_to_install_and_the_rest_works():
+    hidden = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), "/nowhere.json")
+    hidden["__EGL_VENDOR_LIBRARY_FILENAMES"] = "/nowhere.json"
+    done = python("-m", "nnapi", "info", "--json", env=os.environ | hidden)
+    found = json.loads(done.stdout)
+    assert "mesa-vulkan-drivers" in found["backends"]["webgpu"]["reason"]
+    assert (found["auto"], done.stderr) == ("wasm", "")
+
+
+@pytest.mark.parametrize("inputs", [["both.npz"], ["x=x.npy", "y=y=1.npy"]])
+def test_run_saves_its_outputs(capsys, backend, inputs):
+    options = [f"--input={each}" for each in inputs]
+    found = report(capsys, "run", "add.onnx", "--backend", backend, *options, "--output=out.npz")
+    assert (found["backend"], found["outputs"]["file"]["max"]) == (backend, 10)
+    assert_array_equal(np.load("out.npz")["file"], X + X[1])
+
+
+def test_inputs_left_out_are_seeded(capsys):
+    first, again, other = (
+        report(capsys, "run", "add.onnx", "--dim=rows=5", f"--seed={seed}") for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    assert first["outputs"]["file"]["shape"] == [5, 3]
+
+
+@pytest.mark.parametrize("command", ["run", "diff"])
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["absent.onnx"], "absent.onnx"),
+        (["notes.txt"], "notes.txt"),
+        (["nonzero.onnx"], "NonZero"),
+        (["add.onnx", "--input=z=x.npy"], "'z'"),
+        (["add.onnx", "--input=y=x.npy"], "[2, 3]"),
+        (["add.onnx", "--input=x=doubles.npy"], "float64"),
+        (["add.onnx", "--input=x=absent.npy"], "absent.npy: No such file"),
+        (["add.onnx", "--input=x=objects.npy"], "objects.npy is not"),
+        (["add.onnx", "--input=cut.npz"], "cut.npz is not"),
+        (["add.onnx", "--input=x.npy"], "--input NAME=x.npy"),
+        (["add.onnx", "--input=both.npz", "--input=x=x.npy"], "given twice"),
+        (["add.onnx", "--dim=columns=2"], "columns"),
+        (["add.onnx", "--backend=wasm:avx"], "avx"),
+    ],
+)
+def test_bad_input_gets_a_short_message(capsys, command, words, cause):
+    assert main([command, *words]) == 2
+    printed = capsys.readouterr()
+    assert cause in printed.err
+    assert len(printed.err.splitlines()) <= 3
+    assert not printed.out
+
+
+def test_names_cannot_drive_the_terminal(capsys):
+    model = onnx.load("add.onnx")
+    model.graph.output[0].name = model.graph.node[0].output[0] = "[red]\x1b[2J\n名"
+    onnx.save(model, "add.onnx")
+    assert main(["run", "add.onnx"]) == 0
+    assert r"[red]\x1b[2J\n名" in capsys.readouterr().out
+
+
+def test_bench_reports_each_backend_and_step():
+    done = python("-m", "nnapi", "bench", "add.onnx", "--runs=4", "--profile", "--json")
+    backends = json.loads(done.stdout)["backends"]
+    assert list(backends) == ["onnxruntime", "wasm", "webgpu"]
+    for result in backends.values():
+        assert 0 < result["p10_ms"] <= result["median_ms"] <= result["p90_ms"]
+        assert result["runs"] == 4
+        assert "Add" in result["profile"][0]["label"]
+
+
+def test_an_error_while_benchmarking_has_no_traceback():
+    done = python("-m", "nnapi", "bench", "absent.onnx")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "absent.onnx" in done.stderr
