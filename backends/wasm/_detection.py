@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import wasmtime
 
-from nnapi.backends.wasm._memory import SharedMemory, memory_type
+from nnapi.backends.wasm._bindings import SharedMemory
+from nnapi.backends.wasm._memory import memory_type
 
 # What the engine, or a thread that will not start, may raise.
 ENGINE_ERRORS = (wasmtime.WasmtimeError, wasmtime.Trap, RuntimeError)

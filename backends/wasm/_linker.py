@@ -14,11 +14,12 @@ from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import ITEM_SIZES, Array
 from nnapi._graph.graph import Node
 from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Target, Weights, Word, divide_up
+from nnapi.backends.wasm._calls import Call, Target, Weights, Word, divide_up, even_part
 from nnapi.backends.wasm._heap import aligned
 from nnapi.backends.wasm._kernels import encode_step
 
 _COMMAND_BYTES = 20  # kernel, arguments, first, end, grain
+_MOST_COMMANDS_A_CALL = 1 << 16  # so that a step that would run for years still builds at once
 
 # A pointer is an offset into a region. The program's inputs, then its outputs, follow these.
 _ABSOLUTE, _IMAGE, _ARENA, _FIRST_TENSOR = range(4)
@@ -109,7 +110,7 @@ class _Linker:
         is_shared = call.nanoseconds >= _tuning.SMALLEST_SHARED_STEP
         grain = math.ceil(_tuning.SMALLEST_PIECE / each) if is_shared else call.items
         most = math.ceil(_tuning.LONGEST_CALL / each) * threads
-        size = divide_up(call.items, divide_up(call.items, most))
+        size = even_part(call.items, max(most, call.items // _MOST_COMMANDS_A_CALL))
         for first in range(0, call.items, size):
             end = min(first + size, call.items)
             commands.append((symbols[call.kernel], arguments, first, end, grain))

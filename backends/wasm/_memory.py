@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import wasmtime
-from wasmtime import _ffi
 
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array, Shape
+from nnapi.backends.wasm._bindings import SharedMemory
 
 _PAGE_BYTES = 1 << 16
 _MAX_PAGES = (1 << 16) - 1  # as the binaries are linked
@@ -20,14 +20,6 @@ _OVERREAD_BYTES = 64  # kernels load whole vectors at the end of a tensor
 _HUGE_PAGES_FROM = 16 << 20  # small contexts stay small
 
 CAPACITY = _MAX_PAGES * _PAGE_BYTES - _OVERREAD_BYTES
-
-
-class SharedMemory(wasmtime.SharedMemory):
-    """wasmtime's own class cannot be imported: it passes a pointer to its pointer."""
-
-    def _as_extern(self) -> _ffi.wasmtime_extern_t:
-        union = _ffi.wasmtime_extern_union(sharedmemory=self.ptr())
-        return _ffi.wasmtime_extern_t(_ffi.WASMTIME_EXTERN_SHAREDMEMORY, union)
 
 
 def memory_type(pages: int, max_pages: int, *, shared: bool) -> wasmtime.MemoryType:

@@ -11,6 +11,7 @@ import wasmtime
 from nnapi._errors import NotSupportedError
 from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.wasm import _tuning
+from nnapi.backends.wasm._bindings import PreparedCall
 from nnapi.backends.wasm._detection import ENGINE_ERRORS, root_cause
 from nnapi.backends.wasm._heap import Heap
 from nnapi.backends.wasm._memory import CAPACITY, LinearMemory
@@ -38,13 +39,16 @@ class _Instance:
     def call(self, name: str, *arguments: int) -> Any:
         return self._exports[name](self._store, *arguments)
 
+    def prepare(self, name: str) -> PreparedCall:
+        return PreparedCall(self._store, self._exports[name])
+
 
 class _Workers:
     """Threads that live inside the module, asleep unless the leader has dealt them work."""
 
-    def __init__(self, controller: _Instance) -> None:
+    def __init__(self, leader: _Instance) -> None:
         self.failure: BaseException | None = None
-        self._controller = controller
+        self._leader = leader
         self._threads: list[threading.Thread] = []
         self._process = os.getpid()
 
@@ -53,8 +57,8 @@ class _Workers:
         thread = threading.Thread(
             target=self._serve, args=(instance, number), name=f"nnapi-wasm-{number}", daemon=True
         )
-        thread.start()
         self._threads.append(thread)
+        thread.start()
 
     def _serve(self, instance: _Instance, number: int) -> None:
         try:
@@ -64,11 +68,12 @@ class _Workers:
             instance.call("stop")
 
     def stop(self) -> None:
-        if os.getpid() != self._process:  # a forked child has none of the threads
+        if not self._threads or os.getpid() != self._process:  # a forked child has none of them
             return
-        self._controller.call("stop")
+        self._leader.call("stop")
         for thread in self._threads:
-            if thread is not threading.current_thread():  # the collector runs on any thread
+            # The collector can run this on any thread.
+            if thread.is_alive() and thread is not threading.current_thread():
                 thread.join()
 
 
@@ -79,28 +84,25 @@ class Runtime:
         store = wasmtime.Store(engine)
         self.threads = threads
         self.memory = LinearMemory(store, imported.limits.min, shared=imported.is_shared)
-        self._leader = _Instance(store, module, self.memory)
-        self.heap = Heap(self._leader.call("heap_start"), CAPACITY)
-        self._leader.take_stack(self.heap, self.memory)
-        self.symbols = self._read_symbols()
-        self._workers: _Workers | None = None
-        if imported.is_shared:
-            self._start_workers(engine, module)
+        leader = _Instance(store, module, self.memory)
+        self.heap = Heap(leader.call("heap_start"), CAPACITY)
+        leader.take_stack(self.heap, self.memory)
+        self.symbols = _read_symbols(leader, self.memory)
+        self._run = leader.prepare("run")
+        self._workers = _Workers(leader)
+        self._stop_workers = weakref.finalize(self, self._workers.stop)
+        self._stop_workers.atexit = False  # they are daemons, and a run may still be going on
+        if threads > 1:
+            self._start_workers(engine, module, leader)
 
-    def _read_symbols(self) -> dict[str, int]:
-        address, count = self._leader.call("first_symbol"), self._leader.call("symbol_count")
-        table = self.memory.array(address, (count,), _SYMBOL)
-        return {name.decode(): value for name, value in table.tolist()}
-
-    def _start_workers(self, engine: wasmtime.Engine, module: wasmtime.Module) -> None:
+    def _start_workers(
+        self, engine: wasmtime.Engine, module: wasmtime.Module, leader: _Instance
+    ) -> None:
         if self.threads > self.symbols["max_threads"]:
             raise NotSupportedError(f"WASM runs on at most {self.symbols['max_threads']} threads")
         has_room = self.threads <= usable_cpus()
         spins = _tuning.SPINS if has_room else _tuning.SPINS_WHEN_OVERSUBSCRIBED
-        self._leader.call("configure", self.threads, spins)
-        # At exit the pool is stopped while some thread may still be inside the leader.
-        self._workers = _Workers(_Instance(wasmtime.Store(engine), module, self.memory))
-        self._stop_workers = weakref.finalize(self, self._workers.stop)
+        leader.call("configure", self.threads, spins)
         try:
             for _ in range(1, self.threads):
                 instance = _Instance(wasmtime.Store(engine), module, self.memory)
@@ -113,19 +115,19 @@ class Runtime:
     def run(self, commands: int, count: int) -> None:
         """Run `count` commands from that address."""
         try:
-            self._leader.call("run", commands, count)
+            self._run(commands, count)
         except ENGINE_ERRORS as error:
-            self.close()
             raise BackendLostError(f"a WASM kernel failed: {root_cause(error)}") from error
-        if self._workers is None:
-            return
         if failure := self._workers.failure:
-            self.close()
             raise BackendLostError(f"a WASM worker failed: {root_cause(failure)}") from failure
-        if not self._stop_workers.alive and self.threads > 1:
-            raise BackendLostError("the WASM workers have been stopped")
 
     def close(self) -> None:
         """Stop the workers. The memory goes with the last reference to it."""
-        if self._workers is not None:
-            self._stop_workers()
+        self._stop_workers()
+
+
+def _read_symbols(instance: _Instance, memory: LinearMemory) -> dict[str, int]:
+    address, count = instance.call("first_symbol"), instance.call("symbol_count")
+    return {
+        name.decode(): value for name, value in memory.array(address, (count,), _SYMBOL).tolist()
+    }

@@ -99,21 +99,19 @@ INLINE Floats vector_log1p(Floats x) {
   return vector_log(sum) + (lost == lost ? lost : 0.0f);
 }
 
-static const float NORMAL_TAIL_END = 14.5f;  // beyond it, the tail is zero in float32
-
-// `factor` times the chance that a standard normal variable exceeds `a`, for a >= 0.
+// `factor` times the chance that a standard normal variable exceeds `a`, for 0 <= a <= 14.5.
 INLINE Floats times_normal_tail(Floats factor, Floats a) {
   Floats t = 1.0f / multiply_add(a, 0.3125f, 1.0f);
   Floats ratio = POLYNOMIAL(t, 0.124662347f, 0.124903299f, 0.109672695f, 0.105401114f,
                             -0.00452157296f, 0.140356258f, -0.135802105f, 0.0353280567f);
   Floats high = BIT_CAST(Floats, BIT_CAST(Ints, a) & ~0xfff);  // short enough to square exactly
-  Exponential density = split_exp(-0.5f * high * high, 0.5f * (high - a) * (high + a));
-  return times_small_exp(factor * t * ratio, density);
+  Exponential bell = split_exp(-0.5f * high * high, -0.5f * (a - high) * (a + high));
+  return times_small_exp(factor * t * ratio, bell);
 }
 
 INLINE Floats vector_gelu(Floats x) {
-  Floats a = at_most(magnitude(x), NORMAL_TAIL_END);
-  return at_least(x, 0.0f) - times_normal_tail(a, a);
+  Floats a = at_most(magnitude(x), 14.5f);  // the tail is zero by then
+  return multiply_add(x > 0.0f ? (Floats)1.0f : 0.0f, x, times_normal_tail(-a, a));
 }
 
 INLINE Floats vector_erf(Floats x) {

@@ -16,8 +16,9 @@ INLINE u32 tap_position(const Axis *axis, u32 output, u32 tap, bool is_transpose
 INLINE const float *find_tap(const Window *window, const float *input, Pixel pixel, u32 tap_y,
                              u32 tap_x, bool is_transposed) {
   u32 y = tap_position(&window->y, pixel.y, tap_y, is_transposed);
+  if (y == OUTSIDE) return zeros;
   u32 x = tap_position(&window->x, pixel.x, tap_x, is_transposed);
-  return y == OUTSIDE || x == OUTSIDE ? zeros : input + input_offset(window, pixel.image, y, x);
+  return x == OUTSIDE ? zeros : input + input_offset(window, pixel.image, y, x);
 }
 
 INLINE u32 point_at_taps(const Patches *patches, const float *input, Rows rows, Segment *segments,

@@ -122,7 +122,7 @@ static void deal(const Command *command) {
 // Returns early if the pool is stopped.
 void EXPORT(run)(const Command *command, u32 count) {
   for (; count--; command++) {
-    if (thread_count == 1 || (command->end - command->first) / 2 < command->grain) {
+    if (thread_count < 2 || (command->end - command->first) / 2 < command->grain) {
       command->kernel(command->arguments, command->first, command->end);
       continue;
     }
@@ -135,7 +135,7 @@ void EXPORT(run)(const Command *command, u32 count) {
   }
 }
 
-// Called before any worker starts. A waiting thread looks `spins` times before it sleeps.
+// Called before the first worker starts. A waiting thread looks `spins` times before it sleeps.
 void EXPORT(configure)(u32 threads, u32 spins) {
   thread_count = threads;
   spin_count = spins;

@@ -111,6 +111,7 @@ INLINE void store(float *to, Floats x) {
 
 // Stores the first `count` lanes, or all if there are no more than that.
 INLINE void store_first(float *to, Floats x, u32 count) {
+  x = now(x);  // or each branch gets its own copy of the arithmetic
   if (count >= LANES) return store(to, x);
   UNROLLED
   for (u32 lane = 0; lane < LANES - 1; lane++) {

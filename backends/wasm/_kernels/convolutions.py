@@ -51,16 +51,16 @@ def _by_group(view: View, groups: int) -> View:
 def _product_calls(step: Conv, target: Target) -> list[Call]:
     taps_y, taps_x, group_channels, _ = step.filter.shape
     window = window_words(step, (taps_y, taps_x), step.input.shape[3])
-    window_row = taps_x * group_channels
+    taps, window_row = taps_y * taps_x, taps_x * group_channels
     if step.transposed:
-        patches = Patches([*window, group_channels, _TRANSPOSED], 8, step.strides[1])
+        patches = Patches([*window, group_channels, _TRANSPOSED], taps, row_step=step.strides[1])
     elif (
         group_channels < _tuning.FEWEST_CHANNELS_IN_PLACE
         and window_row <= target.symbols["max_pass_depth"]
     ):
-        patches = Patches([*window, group_channels, _COPIED], window_row, 1)
+        patches = Patches([*window, group_channels, _COPIED], taps_y, pass_multiple=window_row)
     else:
-        patches = Patches([*window, group_channels, _IN_PLACE], 8, 1)
+        patches = Patches([*window, group_channels, _IN_PLACE], taps)
     panels = pack(_by_group(step.filter, step.groups), target.symbols["panel_width"])
     output = _by_group(step.output, step.groups)
     residual = step.epilogue.residual

@@ -15,9 +15,10 @@ from nnapi.backends.wasm._kernels.structs import epilogue_words
 class Patches(NamedTuple):
     """What makes a product a convolution. Its inner batches are then the groups."""
 
-    words: list[Word]
-    pass_multiple: int
-    row_step: int
+    words: list[Word] | None
+    pieces: int  # that each row of A is found in
+    pass_multiple: int = 8
+    row_step: int = 1
 
 
 def encode_matmul(step: MatMul, target: Target) -> Encoded:
@@ -40,7 +41,7 @@ def product(
     """`output`, and the residual, are `[outer, inner, rows, columns]`."""
     outer, inner, rows, columns = output.shape
     depth = panels.data.shape[3]
-    words, pass_multiple, row_step = patches or (None, 8, 1)
+    words, pieces, pass_multiple, row_step = patches or Patches(None, 1)
     row_step = min(row_step, rows)
     block_columns = _block_columns(output, depth, target)
     tiles = divide_up(divide_up(rows, row_step), target.symbols["tile_rows"]) * row_step
@@ -59,7 +60,7 @@ def product(
     # Few rows or columns cost nearly as much as a whole tile.
     sums = outer * inner * max(rows, 4) * math.prod(panels.data.shape[2::2])
     nanoseconds = sums * (depth * _tuning.MULTIPLY_ADD + _tuning.SIMPLE_ELEMENT)
-    return Call("product", arguments, items, nanoseconds + items * _tuning.ITEM_OVERHEAD)
+    return Call("product", arguments, items, nanoseconds + items * pieces * _tuning.ITEM_OVERHEAD)
 
 
 def _block_columns(output: View, depth: int, target: Target) -> int:
