@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,6 +15,7 @@ from nnapi._onnx.tensor import Tensor
 from nnapi._onnx.weights import type_name
 
 _EXPANSIONS_KEPT = 16
+_INEXPRESSIBLE_FUNCTIONS = ("Bernoulli", "SequenceMap")  # which need randomness or sequences
 
 
 def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
@@ -21,6 +23,14 @@ def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
         return onnx.TypeProto()
     code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(tensor.data_type))
     return onnx.helper.make_tensor_type_proto(code, tensor.shape)
+
+
+def has_definition(node: Node) -> bool:
+    """Whether ONNX gives the operator as a function of other operators."""
+    schema: Any = node.schema  # onnx's type stubs leave out the functions
+    if schema is None or node.op in _INEXPRESSIBLE_FUNCTIONS:
+        return False
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def function_body(node: Node, inputs: Sequence[Tensor | None]) -> Body:
@@ -33,12 +43,9 @@ def function_body(node: Node, inputs: Sequence[Tensor | None]) -> Body:
 
 
 def _expand(node: Node, inputs: Sequence[Tensor | None]) -> Body:
-    schema = node.schema
-    assert schema is not None
+    schema: Any = node.schema
     fixed = schema.function_opset_versions
     versions = fixed or schema.context_dependent_function_opset_versions
-    if not versions:
-        raise NotSupportedError("no WebNN equivalent for these inputs and attributes")
     version = max((it for it in versions if it <= node.opset), default=min(versions))
     if fixed:
         serialized = schema.get_function_with_opset_version(version)
@@ -52,7 +59,6 @@ def _expand(node: Node, inputs: Sequence[Tensor | None]) -> Body:
         raise NotSupportedError("ONNX defines no function for these inputs and attributes")
     defaults = [it.default_value for it in schema.attributes.values() if it.default_value.type]
     given = onnx.NodeProto.FromString(node.serialized).attribute
-    del function.output[len(node.outputs) :]
     wanted = [name for name, used in zip(function.output, node.outputs, strict=False) if used]
     function.output[:] = wanted
     return parse_definition(function, [*defaults, *given], node)

@@ -13,7 +13,7 @@ from nnapi._api.graph import MLGraph
 from nnapi._api.operand import MLOperand
 from nnapi._api.tensor import MLTensor
 from nnapi._errors import NotSupportedError
-from nnapi._graph.data_types import Array, cast_number
+from nnapi._graph.data_types import FLOAT_TYPES, Array, cast_number
 from nnapi._graph.graph import Graph
 from nnapi._graph.operators import OPERATORS
 from nnapi._onnx.body import Node
@@ -80,7 +80,7 @@ class Emitter(MLGraphBuilder):
         """The tensor's value. What was not folded is computed by the backend, if it can be yet."""
         if tensor.array is None:
             graph = self.graph({"value": self.identity(self.operand(tensor))})
-            if any(value.size > SMALL for value in graph.inputs.values()):
+            if any(it.size > SMALL and it.data_type in FLOAT_TYPES for it in graph.inputs.values()):
                 raise NotSupportedError("its form depends on the data that the model is given")
             if graph.inputs:
                 raise NeedsValuesError(graph.inputs, self.node.label)

@@ -1,4 +1,4 @@
-"""Finds layer normalization, GELU and log-softmax where an exporter has written them out as arithmetic."""
+"""Finds layer normalization, GELU and log-softmax where they are written out as arithmetic."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

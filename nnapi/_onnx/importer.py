@@ -7,15 +7,16 @@ import numpy as np
 
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
+from nnapi._graph.limits import MAX_NODES
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.converters import CONVERTERS
 from nnapi._onnx.converters.control_flow import CONTROL_FLOW
 from nnapi._onnx.converters.reductions import value_over_nothing
 from nnapi._onnx.converters.registry import Result, UseDefinitionError
 from nnapi._onnx.converters.shapes import filled
-from nnapi._onnx.definitions import function_body, gives_bool, inferred_outputs
+from nnapi._onnx.definitions import function_body, gives_bool, has_definition, inferred_outputs
 from nnapi._onnx.emitter import Emitter, EmptyOperandError
-from nnapi._onnx.support import Refusals, has_definition, reason_to_refuse
+from nnapi._onnx.support import Refusals, reason_to_refuse
 from nnapi._onnx.tensor import Tensor
 
 # None stands for an optional input that is left out. A refused node's outputs are not there at all.
@@ -45,9 +46,13 @@ class _Importer:
 
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
+        self._node_count = 0
         self.refusals = Refusals()
 
     def walk(self, body: Body, scope: Scope) -> None:
+        self._node_count += len(body.nodes) + 1
+        if self._node_count > MAX_NODES:
+            raise NotSupportedError(f"the model unrolls to more than {MAX_NODES:,} nodes")
         scope.update(body.constants)
         scope[""] = None
         for node in body.nodes:

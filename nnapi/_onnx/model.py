@@ -134,7 +134,9 @@ class OnnxModel:
         """The graph for these inputs, not compiled."""
         arrays = self._checked(inputs)
         graph, tensors = self._with_values(arrays, self._translate)
-        values = {name: it.operand._value for name, it in tensors.items() if it.operand}
+        values = {
+            name: x._value for name, it in tensors.items() if (x := it.operand or it.constant)
+        }
         return Specialisation(graph, _feed(graph, arrays), values)
 
     def _import_into(
@@ -216,7 +218,9 @@ class OnnxModel:
         except MisfitError as error:
             raise self._blame(error, inputs) from error.__cause__
         outputs, given = {}, set(emitter._inputs.values())
-        for name in self._outputs:
+        for name, spec in self._outputs.items():
+            if (found := tensors[name].data_type) != spec.data_type:
+                raise self._damaged(f"the output {name!r} is {found}, not {spec.data_type}")
             if tensors[name].size:
                 operand = emitter.operand(tensors[name])
                 if operand._value.constant or operand._value in given:
@@ -228,9 +232,12 @@ class OnnxModel:
     def _blame(self, error: MisfitError, inputs: Mapping[str, Tensor]) -> Exception:
         """If the caller had no sizes to choose, the fault is the file's."""
         if not self._deciding and all(self._inputs[it].shape == inputs[it].shape for it in inputs):
-            return OperationError(f"the model {self._source.name!r} is damaged: {error}")
+            return self._damaged(str(error))
         shapes = ", ".join(f"{name!r}: {list(tensor.shape)}" for name, tensor in inputs.items())
         return TypeError(f"the model does not take these inputs ({shapes}): {error}")
+
+    def _damaged(self, problem: str) -> OperationError:
+        return OperationError(f"the model {self._source.name!r} is damaged: {problem}")
 
 
 def _feed(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:

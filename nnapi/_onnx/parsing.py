@@ -1,6 +1,6 @@
 """From protobuf messages to checked, sorted and fused bodies."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -77,6 +77,7 @@ class _Parser:
     def __init__(self, weights: WeightReader, functions: Iterable[FunctionProto]) -> None:
         self._weights = weights
         self._functions = {(_qualified(f.domain, f.name), f.overload): f for f in functions}
+        self._calls: dict[Hashable, tuple[Body, int]] = {}  # with their sizes when expanded
         self._node_count = 0
 
     def graph(self, graph: GraphProto, scope: _Scope) -> Body:
@@ -97,6 +98,30 @@ class _Parser:
         body = self._body(function.input, {}, function.node, function.output, scope)
         return _self_contained(body, f"the function {function.name!r}")
 
+    def _local_function(
+        self, op: str, function: FunctionProto, arguments: Sequence[AttributeProto], scope: _Scope
+    ) -> Body:
+        if op in scope.callers:
+            raise OperationError(f"the function {op!r} calls itself")
+        key = (
+            op,
+            function.overload,
+            len(scope.callers),
+            *(it.SerializeToString() for it in arguments),
+        )
+        if key in self._calls:
+            self._count(self._calls[key][1])
+        else:
+            before = self._node_count
+            body = self.function(function, arguments, replace(scope, callers=(*scope.callers, op)))
+            self._calls[key] = body, self._node_count - before
+        return self._calls[key][0]
+
+    def _count(self, nodes: int) -> None:
+        self._node_count += nodes
+        if self._node_count > MAX_NODES:
+            raise NotSupportedError(f"the model has more than {MAX_NODES:,} nodes")
+
     def _body(
         self,
         inputs: Sequence[str],
@@ -105,9 +130,7 @@ class _Parser:
         outputs: Sequence[str],
         scope: _Scope,
     ) -> Body:
-        self._node_count += len(protos)
-        if self._node_count > MAX_NODES:
-            raise NotSupportedError(f"the model has more than {MAX_NODES:,} nodes")
+        self._count(len(protos))
         if len(scope.callers) > MAX_NESTING:
             raise NotSupportedError(f"functions and branches nest more than {MAX_NESTING} deep")
         given = {*inputs, *constants}
@@ -132,10 +155,7 @@ class _Parser:
         schema = _schema(op, opset)
         if schema is None:
             function = self._functions.get((op, proto.overload))
-            if op in scope.callers:
-                raise OperationError(f"the function {op!r} calls itself")
-            inner = replace(scope, callers=(*scope.callers, op))
-            body = function and self.function(function, arguments, inner)
+            body = function and self._local_function(op, function, arguments, scope)
             return Node(op, label, inputs, outputs, function=body)
         _check_against(schema, label, inputs, outputs, arguments)
         attributes = {it.name: self._attribute(it, scope) for it in arguments}
@@ -194,7 +214,7 @@ def _check_against(
     types = {attribute.name: attribute.type for attribute in attributes}
     for name, declared in schema.attributes.items():
         if name in types:
-            require(types[name] == declared.type.value, f"has a {name} of the wrong type")
+            require(types[name] == int(declared.type), f"has a {name} of the wrong type")
         else:
             require(not declared.required, f"lacks its attribute {name}")
     require(schema.name != "Constant" or len(types) == 1, "needs exactly one value")

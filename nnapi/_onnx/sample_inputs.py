@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nnapi._graph.data_types import FLOAT_TYPES, Array, Shape, integer_range
+from nnapi._graph.data_types import FLOAT_TYPES, Array, integer_range
 from nnapi._graph.graph import Graph, Node, Value
 from nnapi._onnx.model import OnnxModel
 from nnapi._onnx.signature import TensorSpec, check_known, checked_array, symbolic_sizes
 from nnapi._onnx.tensor import check_limits
 
 _IMAGE_SIZES = (1, 3, 224, 224)
-_SEQUENCE_LENGTH = 128
+_SEQUENCE_LENGTHS = (128, 16, 1)  # the first that the model takes
 
 # Operators whose output holds the values of these operands (of every one, for None).
 _CARRIERS: dict[str, tuple[str, ...] | None] = {
@@ -40,14 +40,16 @@ def complete_inputs(
     for symbol, size in dims.items():
         if sizes.setdefault(symbol, size) != size:
             raise TypeError(f"{symbol!r} is set to {size}, but is {sizes[symbol]} in a given input")
-    missing = [name for name in specs if name not in arrays]
-    for name in missing:
-        shape = _shape(name, specs[name], sizes)
-        check_limits(shape, specs[name].data_type)
-        arrays[name] = np.ones(shape, specs[name].data_type)
+    missing = {name: spec for name, spec in specs.items() if name not in arrays}
     limits: dict[str, int] = {}
-    if any(specs[name].data_type not in FLOAT_TYPES for name in missing):
-        limits = _index_limits(model._specialise(arrays).graph)
+    for length in _SEQUENCE_LENGTHS if missing else ():
+        arrays |= _ones(missing, dict(sizes), length)
+        try:
+            limits = _index_limits(model._specialise(arrays).graph)
+            break
+        except TypeError:
+            if length == _SEQUENCE_LENGTHS[-1]:
+                raise
     random = np.random.default_rng(seed)
     for name in missing:
         if name not in model._deciding:
@@ -55,20 +57,24 @@ def complete_inputs(
     return {name: arrays[name] for name in specs}
 
 
-def _shape(name: str, spec: TensorSpec, sizes: dict[str, int]) -> Shape:
-    """The input's shape. Named sizes that nothing has settled are added to `sizes`."""
-    if spec.shape is None:
-        raise TypeError(f"the model states no shape for the input {name!r}, so it must be given")
-    rank = len(spec.shape)
-    usual = _IMAGE_SIZES if rank == 4 else (1, *[_SEQUENCE_LENGTH] * (rank - 1))
-    return tuple(
-        sizes.setdefault(size, default)
-        if isinstance(size, str)
-        else default
-        if size is None
-        else size
-        for size, default in zip(spec.shape, usual, strict=False)
-    )
+def _ones(specs: Mapping[str, TensorSpec], sizes: dict[str, int], length: int) -> dict[str, Array]:
+    def size_of(size: int | str | None, usual: int) -> int:
+        if not isinstance(size, str):
+            return usual if size is None else size
+        terms = [term.strip() for term in size.split("+")]  # as in "past_length + 1"
+        if size in sizes or len(terms) == 1:
+            return sizes.setdefault(size, usual)
+        return sum(int(term) if term.isdecimal() else size_of(term, usual) for term in terms)
+
+    arrays = {}
+    for name, spec in specs.items():
+        if spec.shape is None:
+            raise TypeError(f"the model states no shape for the input {name!r}, so give it")
+        usual = _IMAGE_SIZES if len(spec.shape) == 4 else (1, *[length] * len(spec.shape))
+        shape = list(map(size_of, spec.shape, usual))
+        check_limits(shape, spec.data_type)
+        arrays[name] = np.ones(shape, spec.data_type)
+    return arrays
 
 
 def _seeded(ones: Array, limit: int | None, random: np.random.Generator) -> Array:

@@ -38,7 +38,7 @@ class ModelSource:
         if self.path.stat().st_size > _MAX_FILE_BYTES:
             raise OperationError("it is over 2 GiB, more than an ONNX file can hold")
         try:
-            model = onnx.ModelProto.FromString(self.path.read_bytes())
+            model = onnx.load_model_from_string(self.path.read_bytes())
         except DecodeError:
             raise OperationError("it is not an ONNX model, or it is truncated") from None
         if not model.graph.output:
@@ -56,13 +56,12 @@ class ModelSource:
         path = self.path.parent.joinpath(*relative.parts)
         if not path.is_file():
             raise FileNotFoundError(errno.ENOENT, "The model's weights file is missing", str(path))
-        if not any(path.resolve().is_relative_to(folder) for folder in self._folders()):
+        target = path.resolve()
+        # In the hub's cache, the model and its weights are both links into one folder of blobs.
+        is_beside_model = target.parent == self.path.resolve().parent
+        if not is_beside_model and not target.is_relative_to(self.path.parent.resolve()):
             raise outside
         return path
-
-    def _folders(self) -> list[Path]:
-        """In the hub's cache, the model and its weights are both links into one folder of blobs."""
-        return [self.path.parent.resolve(), self.path.resolve().parent]
 
 
 def _download(address: str) -> Path:

@@ -7,9 +7,7 @@ from nnapi._errors import NotSupportedError
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.converters import CONVERTERS
 from nnapi._onnx.converters.control_flow import CONTROL_FLOW
-
-# ONNX defines these by functions, but their bodies need randomness or sequences.
-_INEXPRESSIBLE_FUNCTIONS = ("Bernoulli", "SequenceMap")
+from nnapi._onnx.definitions import has_definition
 
 
 class Refusals:
@@ -35,9 +33,8 @@ class Refusals:
         lines = ["the model cannot be expressed in WebNN:"]
         for (op, reason), nodes in self._nodes.items():
             where = "1 node," if len(nodes) == 1 else f"{len(nodes)} nodes, such as"
-            lines.append(
-                f"  {op if op.isprintable() else repr(op)} ({where} {next(iter(nodes)).label!r}): {reason}"
-            )
+            name = op if op.isprintable() else repr(op)
+            lines.append(f"  {name} ({where} {next(iter(nodes)).label!r}): {reason}")
         return NotSupportedError("\n".join(lines))
 
 
@@ -48,14 +45,6 @@ def check_support(body: Body) -> None:
     if certain:
         every.survey(body.nodes, branches=True)
         raise every.error()
-
-
-def has_definition(node: Node) -> bool:
-    """Whether ONNX gives the operator as a function of other operators."""
-    schema = node.schema
-    if schema is None or node.op in _INEXPRESSIBLE_FUNCTIONS:
-        return False
-    return schema.has_function or schema.has_context_dependent_function
 
 
 def reason_to_refuse(node: Node) -> str | None:

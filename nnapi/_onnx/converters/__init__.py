@@ -17,6 +17,7 @@ from nnapi._onnx.converters import (  # noqa: F401
     sampling,
     scatter,
     shapes,
+    signals,
     transcendental,
 )
 from nnapi._onnx.converters.registry import CONVERTERS

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from nnapi._api.operand import MLOperand
-from nnapi._onnx.converters.movement import padded_along
+from nnapi._onnx.converters.movement import cropped, padded_along
 from nnapi._onnx.converters.registry import Ints, Result, choice, converts
 from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.converters.windows import AUTO_PADS, Window, placed, placement, stated_windows
@@ -19,7 +19,7 @@ def _with_unit_height(b: Emitter, x: MLOperand) -> MLOperand:
     return b.reshape(x, [*x.shape[:2], 1, x.shape[2]])
 
 
-def _kernel(w: MLOperand, kernel_shape: Ints) -> Ints:
+def kernel_of(w: MLOperand, kernel_shape: Ints) -> Ints:
     if kernel_shape and tuple(kernel_shape) != w.shape[2:]:
         raise ValueError(f"kernel_shape is {list(kernel_shape)}, but the filter is {list(w.shape)}")
     return w.shape[2:]
@@ -70,7 +70,7 @@ def conv(
     pads: Ints = (),
     strides: Ints = (),
 ) -> MLOperand:
-    windows = stated_windows(x.shape[2:], _kernel(w, kernel_shape), strides, dilations, pads)
+    windows = stated_windows(x.shape[2:], kernel_of(w, kernel_shape), strides, dilations, pads)
     return _convolve(b, x, w, bias, [placed(window, auto_pad) for window in windows], group)
 
 
@@ -78,12 +78,6 @@ def _spread(b: Emitter, x: MLOperand, axis: int, stride: int) -> MLOperand:
     """With `stride - 1` zeros after each element along an axis."""
     split = b.as_shape(x, [*x.shape[: axis + 1], 1, *x.shape[axis + 1 :]])
     return merged(b, padded_along(b, split, axis + 1, 0, stride - 1), axis, axis + 2)
-
-
-def _cropped(b: Emitter, x: MLOperand, axis: int, start: int, length: int) -> MLOperand:
-    """`length` elements from `start`, with zeros where that lies outside."""
-    after = max(start + length - x.shape[axis], 0)
-    return b.part(padded_along(b, x, axis, max(-start, 0), after), axis, max(start, 0), length)
 
 
 def _convolve_transposed(
@@ -106,7 +100,7 @@ def _convolve_transposed(
     # In general it is a plain convolution of the spread input with the mirrored filter.
     for axis, it in enumerate(windows, 2):
         start = it.before - it.reach + 1
-        x = _cropped(b, _spread(b, x, axis, it.stride), axis, start, it.length + it.reach - 1)
+        x = cropped(b, _spread(b, x, axis, it.stride), axis, start, it.length + it.reach - 1)
     grouped = b.as_shape(w, [groups, w.shape[0] // groups, *w.shape[1:]])
     swapped = merged(b, b.permuted(grouped, [0, 2, 1, *range(3, len(grouped.shape))]), 0, 2)
     mirrored = b.reverse(swapped, axes=range(2, len(w.shape)))
@@ -129,7 +123,7 @@ def conv_transpose(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Result:
-    stated = stated_windows(x.shape[2:], _kernel(w, kernel_shape), strides, dilations, pads)
+    stated = stated_windows(x.shape[2:], kernel_of(w, kernel_shape), strides, dilations, pads)
     same = choice("auto_pad", auto_pad, AUTO_PADS) is not None
     windows = []
     for axis, it in enumerate(stated):

@@ -152,7 +152,7 @@ def cast_like(
 def clip(b: Emitter, x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Result:
     bounds = [bound for bound in (min, max) if bound]
     if all(bound.array is not None for bound in bounds):
-        low, high = (bound and b.array(bound).item() for bound in (min, max))
+        low, high = (b.array(bound).item() if bound else None for bound in (min, max))
         if low is not None and high is not None and low > high:
             low = high
         if not bounds:

@@ -9,6 +9,7 @@ from nnapi._errors import NotSupportedError
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.converters.movement import joined
 from nnapi._onnx.converters.registry import Result, axis_in, converts
+from nnapi._onnx.converters.shapes import reshaped
 from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.tensor import SMALL, STORED_AS, Tensor, check_limits
 
@@ -57,6 +58,14 @@ def gather_nd(b: Emitter, x: MLOperand, indices: MLOperand, *, batch_dims: int =
         for axis, size in enumerate(x.shape[:batch_dims])
     ]
     return b.gather_nd(x, joined(b, [*batches, indices], rank - 1))
+
+
+@converts("Compress")
+def compress(b: Emitter, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Result:
+    if not b.is_constant(condition):
+        raise NotSupportedError("the data that the model is given decides the size of its output")
+    source = reshaped(b, x, [x.size]) if axis is None else x
+    return gather(b, source, Tensor.known(np.flatnonzero(b.array(condition))), axis=axis or 0)
 
 
 @converts("OneHot")

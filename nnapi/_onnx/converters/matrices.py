@@ -1,5 +1,7 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
+import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -60,3 +62,23 @@ def gemm(
         product = b.operand(filled(b, shape, np.zeros((), left.data_type)))
     product = product if alpha == 1 else product * alpha
     return product + (addend if beta == 1 else addend * beta) if addend else product
+
+
+@converts("Det")
+def determinant(b: Emitter, x: MLOperand) -> Result:
+    """Gaussian elimination with partial pivoting, which leaves a smaller matrix at each step."""
+    *batch, size, _ = x.shape
+    matrices = b.reshape(b.as_type(x, "float32"), [math.prod(batch), size, size])
+    factors, one = [], b.constant(1, "float32")
+    for rest in range(size - 1, 0, -1):
+        best = b.arg_max(b.abs(b.part(matrices, 2, 0, 1)), 1, keep_dimensions=True)
+        pivot_row = b.gather_elements(
+            matrices, b.expand(best, [best.shape[0], 1, rest + 1]), axis=1
+        )
+        is_pivot_row = b.equal(best, b.positions(rest + 1, 1, 3, "int32"))
+        others = b.part(b.where(is_pivot_row, b.part(matrices, 1, 0, 1), matrices), 1, 1, rest)
+        pivot = b.part(pivot_row, 2, 0, 1)
+        factors.append(b.where(b.part(is_pivot_row, 1, 0, 1), pivot, -pivot))
+        divisor = b.where(b.equal(pivot, b.constant(0, "float32")), one, pivot)
+        matrices = b.part(others - b.part(others, 2, 0, 1) / divisor * pivot_row, 2, 1, rest)
+    return b.as_type(b.reshape(reduce(b.mul, factors, matrices), batch), x.data_type)

@@ -190,3 +190,9 @@ def padded_along(
         return x
     none = (0,) * len(x.shape)
     return b.pad(x, with_size(none, axis, before), with_size(none, axis, after), value=value)
+
+
+def cropped(b: Emitter, x: MLOperand, axis: int, start: int, length: int) -> MLOperand:
+    """`length` elements from `start`, with zeros where that lies outside."""
+    after = max(start + length - x.shape[axis], 0)
+    return b.part(padded_along(b, x, axis, max(-start, 0), after), axis, max(start, 0), length)

@@ -20,6 +20,7 @@ from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.fusion import FUSED_LAYER_NORM, FUSED_LOG_SOFTMAX
 
 _FLOAT32 = 1  # as a `stash_type`: the precision in which WebNN normalizes
+_FLOAT16_MAX = 65504
 
 
 @converts(FUSED_LOG_SOFTMAX)
@@ -53,7 +54,10 @@ _SOFTMAXES: dict[str, Callable[[Emitter, MLOperand, int], MLOperand]] = {
 def softmax(b: Emitter, x: MLOperand, *, axis: int | None = None) -> Result:
     rank, function = len(x.shape), _SOFTMAXES[b.node.op]
     if b.node.opset >= 13:
-        return function(b, x, axis_in(rank, -1 if axis is None else axis))
+        axis = axis_in(rank, -1 if axis is None else axis)
+        if b.node.op == "Softmax" and x.data_type == "float16" and x.shape[axis] <= _FLOAT16_MAX:
+            raise UseDefinitionError  # ONNX's float16 results round at each of its steps
+        return function(b, x, axis)
     axis = axis_in(rank, 1 if axis is None else axis)  # and all the axes after it
     return b.as_shape(function(b, merged(b, x, axis, rank), axis), x.shape)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.converters.registry import Ints, Result, axes_in, choice, converts
 from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.tensor import Tensor, check_limits
-
-T = TypeVar("T", Array, MLOperand)
 
 
 @dataclass(frozen=True)
@@ -58,12 +56,12 @@ _RADII = {"nearest": 0, "linear": 1, "bilinear": 1, "cubic": 2}
 _POLICIES: dict[str, Any] = {"stretch": None, "not_larger": min, "not_smaller": max}
 
 
-def cubic_near(distance: T, a: float) -> T:
-    """Keys' kernel, for distances up to 1."""
+def cubic_near(distance: Any, a: float) -> Any:
+    """Keys' kernel, for an array or operand of distances up to 1."""
     return (distance * (a + 2) - (a + 3)) * distance * distance + 1
 
 
-def cubic_far(distance: T, a: float) -> T:
+def cubic_far(distance: Any, a: float) -> Any:
     """Keys' kernel, for distances from 1 to 2."""
     return (((distance - 5) * distance + 8) * distance - 4) * a
 

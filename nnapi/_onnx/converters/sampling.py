@@ -2,14 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from nnapi._api.operand import MLOperand
-from nnapi._onnx.converters.registry import Result, choice, converts
+from nnapi._errors import NotSupportedError
+from nnapi._onnx.converters.convolution import kernel_of
+from nnapi._onnx.converters.registry import Ints, Result, choice, converts
 from nnapi._onnx.converters.resize import cubic_far, cubic_near
 from nnapi._onnx.converters.shapes import merged
+from nnapi._onnx.converters.windows import stated_windows
 from nnapi._onnx.emitter import Emitter
 
 _CUBIC_A = -0.75
@@ -57,27 +62,27 @@ def _zero_outside(b: Emitter, tap: _Tap, size: int) -> _Tap:
     return _Tap(tap.position, b.where(inside, tap.weight, b.constant(0, "float32")))
 
 
-def _sampled(b: Emitter, x: MLOperand, taps: Sequence[Sequence[_Tap]]) -> MLOperand:
-    """`[batch, channels, points]`, from each spatial axis's taps of shape `[batch, 1, points]`."""
-    sizes = x.shape[2:]
+def _weighted_corners(
+    b: Emitter, x: MLOperand, taps: Sequence[Sequence[_Tap]]
+) -> Iterator[MLOperand]:
+    """`[batch, channels, points]` for each way to take one tap from every spatial axis.
+
+    The taps broadcast together to the batch, followed by the points in any shape.
+    """
+    batch, channels, *sizes = x.shape
     image = merged(b, b.as_type(x, "float32"), 2, len(x.shape))
-    offsets = [
-        [
-            tap._replace(
-                position=b.cast(b.clamp(tap.position, min_value=0, max_value=size - 1), "int32")
-                * math.prod(sizes[axis + 1 :])
-            )
-            for tap in taps[axis]
-        ]
-        for axis, size in enumerate(sizes)
-    ]
-    terms = []
+
+    def flattened(tap: _Tap, axis: int) -> _Tap:
+        inside = b.clamp(tap.position, min_value=0, max_value=sizes[axis] - 1)
+        return tap._replace(position=b.cast(inside, "int32") * math.prod(sizes[axis + 1 :]))
+
+    offsets = [[flattened(tap, axis) for tap in each] for axis, each in enumerate(taps)]
     for corner in itertools.product(*offsets):
         places = reduce(b.add, [tap.position for tap in corner])
-        spread = b.expand(places, [*x.shape[:2], places.shape[2]])
-        weight = reduce(b.mul, [tap.weight for tap in corner])
-        terms.append(b.gather_elements(image, spread, axis=2) * weight)
-    return reduce(b.add, terms)
+        weight = b.expand(reduce(b.mul, [tap.weight for tap in corner]), places.shape)
+        row = [batch, 1, math.prod(places.shape) // batch]
+        spread = b.expand(b.reshape(places, row), [batch, channels, row[2]])
+        yield b.gather_elements(image, spread, axis=2) * b.reshape(weight, row)
 
 
 @converts("GridSample")
@@ -108,5 +113,88 @@ def grid_sample(
             taps[-1] = [
                 tap._replace(position=_reflected(b, tap.position, low, high)) for tap in taps[-1]
             ]
-    result = b.as_type(_sampled(b, x, taps), x.data_type)
+    result = b.as_type(reduce(b.add, _weighted_corners(b, x, taps)), x.data_type)
     return b.reshape(result, [*x.shape[:2], *grid.shape[1:-1]])
+
+
+def _bilinear_taps_inside(b: Emitter, x: MLOperand, size: int) -> list[_Tap]:
+    """As RoiAlign samples: the edge reaches one pixel past the image, and beyond that is 0."""
+    inside = b.cast(b.equal(x, b.clamp(x, min_value=-1, max_value=size)), "float32")
+    taps = _linear_taps(b, b.clamp(x, min_value=0, max_value=size - 1))
+    return [tap._replace(weight=tap.weight * inside) for tap in taps]
+
+
+@converts("RoiAlign")
+def roi_align(
+    b: Emitter,
+    x: MLOperand,
+    rois: MLOperand,
+    batch_indices: MLOperand,
+    *,
+    coordinate_transformation_mode: str = "",
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Result:
+    if sampling_ratio < 1:
+        raise NotSupportedError("without a sampling_ratio, the data decides the number of samples")
+    combine, pool = choice(
+        "mode", mode, {"avg": (b.add, b.reduce_mean), "max": (b.max, b.reduce_max)}
+    )
+    shifts = {"half_pixel": 0.5, "output_half_pixel": 0, "": 0.5 if b.node.opset >= 16 else 0}
+    shift = choice("coordinate_transformation_mode", coordinate_transformation_mode, shifts)
+    count, (batch, channels, *sizes) = rois.shape[0], x.shape
+    corners = b.reshape(b.as_type(rois, "float32") * spatial_scale - shift, [count, 4, 1, 1])
+    left, top, right, bottom = b.split(corners, 4, axis=1)
+    images = b.reshape(b.cast(batch_indices, "float32"), [count, 1, 1, 1])
+    taps = [_nearest_taps(b, images)]
+    for axis, (start, end, bins) in enumerate(
+        [(top, bottom, output_height), (left, right, output_width)]
+    ):
+        extent = end - start if shift else b.clamp(end - start, min_value=1)
+        samples = bins * sampling_ratio
+        centres = start + (b.positions(samples, axis + 2, 4, "float32") + 0.5) / samples * extent
+        taps.append(_bilinear_taps_inside(b, centres, sizes[axis]))
+    planes = b.reshape(b.permuted(x, [1, 0, 2, 3]), [1, channels, batch, *sizes])
+    grid = [channels, count, output_height, sampling_ratio, output_width, sampling_ratio]
+    pooled = pool(b.reshape(reduce(combine, _weighted_corners(b, planes, taps)), grid), axes=[3, 5])
+    return b.as_type(b.permuted(pooled, [1, 0, 2, 3]), x.data_type)
+
+
+@converts("DeformConv")
+def deform_conv(
+    b: Emitter,
+    x: MLOperand,
+    w: MLOperand,
+    offset: MLOperand,
+    bias: MLOperand | None = None,
+    mask: MLOperand | None = None,
+    *,
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    offset_group: int = 1,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Result:
+    """Samples each tap where its offset points, then mixes the samples with a 1x1 convolution."""
+    (batch, channels, *sizes), lengths = x.shape, offset.shape[2:]
+    windows = stated_windows(sizes, kernel_of(w, kernel_shape), strides, dilations, pads)
+    rank, area, images = len(sizes), math.prod(w.shape[2:]), batch * offset_group
+    shifts = b.reshape(b.as_type(offset, "float32"), [images, area, rank, math.prod(lengths)])
+    in_kernel, in_output = (np.indices(it).reshape(rank, -1) for it in (w.shape[2:], lengths))
+    taps = []
+    for axis, it in enumerate(windows):
+        regular = in_kernel[axis, :, None, None] * it.dilation + in_output[axis] * it.stride
+        centres = b.part(shifts, 2, axis, 1) + b.constant(regular - it.before, "float32")
+        taps.append([_zero_outside(b, tap, it.size) for tap in _linear_taps(b, centres)])
+    grouped = b.reshape(x, [images, channels // offset_group, *sizes])
+    samples = b.as_type(reduce(b.add, _weighted_corners(b, grouped, taps)), x.data_type)
+    if mask:
+        samples = samples * b.reshape(mask, [images, 1, samples.shape[2]])
+    columns = b.reshape(samples, [batch, channels * area, 1, math.prod(lengths)])
+    filters = b.reshape(w, [w.shape[0], w.shape[1] * area, 1, 1])
+    mixed = b.conv2d(columns, filters, bias=bias, groups=group)
+    return b.reshape(mixed, [batch, w.shape[0], *lengths])

@@ -13,7 +13,7 @@ from nnapi._onnx.converters.windows import stated_windows
 from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.tensor import Tensor, check_limits
 
-# By `reduction`: the method that combines two, the one that combines many, and what changes neither.
+# By `reduction`: the methods that combine two and many, and the value that changes no result.
 _REDUCTIONS = {
     "add": ("add", "reduce_sum", 0),
     "mean": ("add", "reduce_sum", 0),

@@ -125,7 +125,7 @@ def range_(b: Emitter, start: Array, limit: float, delta: float, *, stash_type: 
     count = max(math.ceil((limit - first) / delta), 0)
     check_limits([count], start.dtype.name)
     working = type_name(stash_type) if start.dtype == np.float16 else start.dtype
-    return (first + np.arange(count, dtype=working) * delta).astype(start.dtype)
+    return np.asarray(first + np.arange(count, dtype=working) * delta, start.dtype)
 
 
 @converts("EyeLike")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from nnapi._onnx.converters.registry import Ints, choice
 
-# By `auto_pad`: whether the output keeps the input's size, and the odd padding's share at the start.
+# By `auto_pad`: the start's share of an odd padding, or None where the pads are as stated.
 AUTO_PADS = {"NOTSET": None, "": None, "VALID": None, "SAME_UPPER": 0, "SAME_LOWER": 1}
 
 
