@@ -45,7 +45,7 @@ class OnnxRuntimeExecutable:
                 shared_bytes += weight.value.nbytes if key in shared else 0
                 self._weights[weight.initializer.name] = shared.acquire(key, weight.constant.read)
                 self._keys.append(key)
-                weight.refer_to("memory", 0)
+                weight.refer_to(weight.initializer.name, 0)
             # Packed weights are a session's own copy: not worth it when most are in use already.
             prepack = 2 * shared_bytes <= sum(weight.value.nbytes for weight in weights)
             self._settings = replace(settings, prepack=prepack)

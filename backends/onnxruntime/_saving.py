@@ -58,7 +58,7 @@ def _write_beside(path: Path, weights: list[Weight]) -> None:
     digest = hashlib.sha256()
     for weight in weights:
         digest.update(weight.value.nbytes.to_bytes(8))
-        digest.update(weight.constant.read())
+        digest.update(weight.constant.read().data)
     location = f"{path.name}.{digest.hexdigest()[:12]}.data"
     with atomic_write(path.with_name(location)) as file:
         for weight in weights:

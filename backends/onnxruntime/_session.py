@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import perf_counter
 
 import onnxruntime
-from onnxruntime import GraphOptimizationLevel, OrtValue
+from onnxruntime import GraphOptimizationLevel
 
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
@@ -16,6 +16,7 @@ _ONLY_FATAL_LOGS = 4
 _QUICK_SECONDS = 0.05
 _CONFIGURATION = {
     "session.force_spinning_stop": "1",  # threads spin between nodes, but not between runs
+    "session.use_external_initializer_file_buffers_directly": "1",
     "session.disable_quant_qdq": "1",  # these two would move and merge the points of rounding
     "session.disable_double_qdq_remover": "1",
 }
@@ -58,13 +59,14 @@ def _session_options(settings: Settings) -> onnxruntime.SessionOptions:
 
 class Session:
     def __init__(self, model: bytes, weights: Mapping[str, Array], settings: Settings) -> None:
+        """`weights` holds the model's external data, by location."""
+        self._weights = weights  # the session reads them in place for as long as it lives
         self._is_quick = False
         with _as_operation_error():
             options = _session_options(settings)
-            # The session reads these in place for as long as it lives.
-            self._weights = [OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
-            if weights:
-                options.add_external_initializers(list(weights), self._weights)
+            options.add_external_initializers_from_files_in_memory(
+                list(weights), list(weights.values()), [it.nbytes for it in weights.values()]
+            )
             self._session = onnxruntime.InferenceSession(
                 model,
                 options,

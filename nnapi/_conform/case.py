@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
-from nnapi import MLContext, MLError, MLGraphBuilder, MLOperand
+from nnapi import MLContext, MLGraphBuilder, MLOperand
 from nnapi._conform.judge import Expected
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph
@@ -52,13 +52,10 @@ class GraphCase:
         return replace(self, name=f"{self.name}, all operands variable", all_variable=True)
 
     def failure(self, context: MLContext) -> str | None:
-        try:
-            sketch = Sketch(context, all_variable=self.all_variable)
-            with sketch.build(self.draw(sketch)) as graph:
-                feeds = {name: sketch.feeds[name] for name in graph.inputs}
-                results = context.compute(graph, feeds)
-                expected = self.expect(graph._graph, feeds)
-        except (MLError, TypeError) as error:
-            return f"{type(error).__name__}: {error}"
+        sketch = Sketch(context, all_variable=self.all_variable)
+        with sketch.build(self.draw(sketch)) as graph:
+            feeds = {name: sketch.feeds[name] for name in graph.inputs}
+            results = context.compute(graph, feeds)
+            expected = self.expect(graph._graph, feeds)
         failures = {name: expected[name].failure(results[name]) for name in expected}
         return "; ".join(f"{name}: {text}" for name, text in failures.items() if text) or None

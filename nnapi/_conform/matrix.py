@@ -24,7 +24,11 @@ class Column:
 
     def run(self, case: Case, context: MLContext) -> None:
         self.cases[case.operator] += 1
-        if reason := case.failure(context):
+        try:
+            reason = case.failure(context)
+        except Exception as error:  # whatever a faulty backend raises is a result too
+            reason = f"{type(error).__name__}: {error}"
+        if reason:
             self.failures.append(Failure(case.operator, case.name, reason))
 
     def score(self, operator: str | None = None) -> tuple[int, int]:

@@ -78,7 +78,7 @@ def hundred_inputs(s):
 
 @family.add("split", types=FLOAT32)
 def hundred_outputs(s):
-    return s.call(s.input(3, 300), 100, axis=1)
+    return s.builder.split(s.input(3, 300), 100, axis=1)
 
 
 @family.add("conv2d", types=FLOAT32, size=[(5, 301), (211, 7), (70, 131)])

@@ -3,6 +3,9 @@ import json
 import pytest
 
 from nnapi._cli import main
+from nnapi._conform.generated import own_cases
+from nnapi._conform.matrix import Column
+from support.oracle_backend import oracle_context
 
 HOSTILE = "<script>alert(1)</script> [red]\x1b[2J"
 
@@ -90,3 +93,9 @@ def test_damaged_vectors_are_named(vectors, text, capsys):
     (vectors / "conformance" / "mine.json").write_text(text)
     assert conform("--vectors", vectors) == 2
     assert "mine.json is not a file of test vectors" in capsys.readouterr().err
+
+
+def test_backend_that_raises_fails_only_that_case():
+    column = Column("faulty")
+    column.run(own_cases()[0], oracle_context(lambda result: 1 / 0))
+    assert [it.reason for it in column.failures] == ["ZeroDivisionError: division by zero"]

@@ -74,8 +74,8 @@ class Tensor:
     def like(self, operand: "Tensor | Array | float") -> "Tensor":
         if isinstance(operand, Tensor):
             return operand
-        is_array = isinstance(operand, np.ndarray)
-        return self.draft.literal(operand, str(operand.dtype) if is_array else self.data_type)
+        data_type = operand.dtype.name if isinstance(operand, np.ndarray) else self.data_type
+        return self.draft.literal(operand, data_type)
 
     def cast(self, data_type: str) -> "Tensor":
         if data_type == self.data_type:
@@ -98,6 +98,9 @@ class Tensor:
 
     def slice(self, axis: int, start: int, stop: int) -> "Tensor":
         return self.apply("Slice", int64s([start]), int64s([stop]), int64s([axis]))
+
+    def split_evenly(self, count: int, axis: int) -> "list[Tensor]":
+        return self.apply_for([self.data_type] * count, "Split", axis=axis, num_outputs=count)
 
     def take(self, indices: Any, axis: int) -> "Tensor":
         return self.apply("Gather", int64s(indices), axis=axis)

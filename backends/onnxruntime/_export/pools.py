@@ -17,7 +17,7 @@ class _Windows(NamedTuple):
     """The windows of a pool along one axis."""
 
     size: int
-    count: int
+    number: int
     taps: int
     stride: int
     dilation: int
@@ -25,13 +25,13 @@ class _Windows(NamedTuple):
 
     @property
     def after(self) -> int:
-        """The padding that gives `count` windows when rounding down."""
-        end = (self.count - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        """The padding that gives this number of windows when rounding down."""
+        end = (self.number - 1) * self.stride + (self.taps - 1) * self.dilation + 1
         return max(0, end - self.before - self.size)
 
     def inside(self) -> tuple[Array, Array]:
         """For each window, the position of its first tap inside the input, and how many are."""
-        starts = np.arange(self.count) * self.stride - self.before
+        starts = np.arange(self.number) * self.stride - self.before
         skipped = np.maximum(0, -(starts // self.dilation))
         stop = np.minimum(self.taps, -((starts - self.size) // self.dilation))
         return starts + skipped * self.dilation, np.maximum(0, stop - skipped)
@@ -72,7 +72,7 @@ def _by_kernel(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Ten
     if op == "l2_pool2d":
         return image.apply("LpPool", p=2, **placement)
     if op == "average_pool2d":
-        is_global = all(it.count == 1 and it.inside()[1][0] == it.size for it in (rows, columns))
+        is_global = all(it.number == 1 and it.inside()[1][0] == it.size for it in (rows, columns))
         if is_global:
             return image.apply("GlobalAveragePool")
         return image.apply("AveragePool", **placement)

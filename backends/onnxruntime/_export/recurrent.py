@@ -1,102 +1,125 @@
-"""GRU and LSTM. A cell is a sequence of one step."""
+"""GRU and LSTM: ONNX's operators where they can be made to agree, and otherwise cell by cell."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
+from nnapi.backends.onnxruntime._export.reductions import zero_or_nan
 
 _GATES = {"gru": "zrn", "lstm": "iofg"}  # in ONNX's order
 _STATES = {"gru": ("hidden_state",), "lstm": ("hidden_state", "cell_state")}
 _DIRECTIONS = {"forward": "forward", "backward": "reverse", "both": "bidirectional"}
+_IS_BACKWARD = {"forward": [False], "backward": [True], "both": [False, True]}
 
 
-def _cell(node: Node, **operands: Tensor) -> list[Tensor]:
-    lifted = {
-        f"initial_{name}" if name.endswith("_state") else name: it.apply("Unsqueeze", int64s([0]))
-        for name, it in operands.items()
-    }
-    options = {**node.options, "direction": "forward", "steps": 1}
-    shape = node.outputs[0].shape
-    *states, _ = _network(node.op.removesuffix("_cell"), options, (1, *shape), lifted)
-    return [state.reshape(shape) for state in states]
+def _gate_sums(node: Node, x: Tensor, weight: Tensor, bias: Tensor | None) -> dict[str, Tensor]:
+    layout = node.options["layout"]
+    sums = x.apply("Gemm", weight, bias, transB=1)
+    return dict(zip(layout, sums.split_evenly(len(layout), axis=1), strict=True))
 
 
-def _sequence(node: Node, **operands: Tensor) -> list[Tensor]:
-    return _network(node.op, node.options, node.outputs[0].shape, operands)[: len(node.outputs)]
+def _gru_cell(node: Node, input: Tensor, hidden_state: Tensor, **given: Tensor) -> list[Tensor]:
+    gate, candidate = (name.title() for name in node.options["activations"])
+    recurrent = given["recurrent_weight"], given.get("recurrent_bias")
+    new = _gate_sums(node, input, given["weight"], given.get("bias"))
+    old = _gate_sums(node, hidden_state, *recurrent)
+    z, r = ((new[name] + old[name]).apply(gate) for name in "zr")
+    resets_after = node.options["reset_after"]
+    kept = r * old["n"] if resets_after else _gate_sums(node, r * hidden_state, *recurrent)["n"]
+    return [z * hidden_state + (z.like(1) - z) * (new["n"] + kept).apply(candidate)]
 
 
-def _network(
-    kind: str, options: Mapping[str, Any], state_shape: Sequence[int], given: Mapping[str, Tensor]
+def _lstm_cell(
+    node: Node, input: Tensor, hidden_state: Tensor, cell_state: Tensor, **given: Tensor
+) -> list[Tensor]:
+    gate, candidate, output = (name.title() for name in node.options["activations"])
+    new = _gate_sums(node, input, given["weight"], given.get("bias"))
+    old = _gate_sums(node, hidden_state, given["recurrent_weight"], given.get("recurrent_bias"))
+    sums = {name: new[name] + old[name] for name in new}
+    if peepholes := given.get("peephole_weight"):
+        for name, peephole in zip("iof", peepholes.split_evenly(3, axis=0), strict=True):
+            sums[name] += peephole * cell_state
+    i, o, f = (sums[name].apply(gate) for name in "iof")
+    cell = f * cell_state + i * sums["g"].apply(candidate)
+    return [o * cell.apply(output), cell]
+
+
+def _sequence(node: Node, input: Tensor, **given: Tensor) -> list[Tensor]:
+    zeros = input.like(np.zeros(node.outputs[0].shape, np.float32))
+    states = [given.pop(f"initial_{name}", zeros) for name in _STATES[node.op]]
+    weights = (node.inputs[name].constant for name in given)
+    # ONNX's output gate peeps at the cell state after the step, and WebNN's at that before it.
+    suits_kernel = "peephole_weight" not in given and all(
+        weight and not np.isnan(weight.read()).any() for weight in weights
+    )
+    results = (_by_kernel if suits_kernel else _unrolled)(node, input, states, given)
+    return results[: len(node.outputs)]
+
+
+def _unrolled(
+    node: Node, input: Tensor, initial: Sequence[Tensor], given: Mapping[str, Tensor]
 ) -> list[Tensor]:
     """The final states, then every step's hidden state."""
-    input, hidden, layout = given["input"], options["hidden_size"], options["layout"]
-    directions, gates = state_shape[0], _GATES[kind]
+    cell: Callable[..., list[Tensor]] = _gru_cell if node.op == "gru" else _lstm_cell
+    finals, histories = [], []
+    for direction, is_backward in enumerate(_IS_BACKWARD[node.options["direction"]]):
+        weights = {name: it.take(direction, 0) for name, it in given.items()}
+        states = [state.take(direction, 0) for state in initial]
+        history, order = [], -1 if is_backward else 1
+        for step in range(node.options["steps"])[::order]:
+            states = cell(node, input.take(step, 0), *states, **weights)
+            history.append(states[0])
+        finals.append(states)
+        histories.append(_stack(history[::order], 0))
+    return [*(_stack(parts, 0) for parts in zip(*finals, strict=True)), _stack(histories, 1)]
+
+
+def _by_kernel(
+    node: Node, input: Tensor, initial: Sequence[Tensor], given: Mapping[str, Tensor]
+) -> list[Tensor]:
+    options, gates = node.options, _GATES[node.op]
+    (directions, _, hidden), layout = node.outputs[0].shape, options["layout"]
     rows = [layout.index(gate) * hidden + row for gate in gates for row in range(hidden)]
     no_bias = input.like(np.zeros((directions, len(rows)), np.float32))
     weight, recurrent_weight, bias, recurrent_bias = (
         given.get(name, no_bias) if layout == gates else given.get(name, no_bias).take(rows, 1)
         for name in ("weight", "recurrent_weight", "bias", "recurrent_bias")
     )
-    states = [given.get(f"initial_{name}") for name in _STATES[kind]]
-    if peepholes := given.get("peephole_weight"):
-        start = [state or input.like(np.zeros(state_shape, np.float32)) for state in states]
-        parameters = weight, recurrent_weight, bias + recurrent_bias, peepholes, *start
-        return _unrolled_lstm(options, input, parameters)
-    attributes = {"linear_before_reset": int(options["reset_after"])} if kind == "gru" else {}
-    sequence, *final = input.apply_for(
-        ["float32"] * (1 + len(states)),
-        kind.upper(),
+    attributes = {"linear_before_reset": int(options["reset_after"])} if node.op == "gru" else {}
+    history, *finals = input.apply_for(
+        ["float32"] * (1 + len(initial)),
+        node.op.upper(),
         weight,
         recurrent_weight,
         bias.apply("Concat", recurrent_bias, axis=1),
         None,
-        *states,
+        *initial,
         hidden_size=hidden,
         direction=_DIRECTIONS[options["direction"]],
         activations=[name.title() for name in options["activations"]] * directions,
         **attributes,
     )
-    return [*final, sequence]
+    nans = _reach_of_nan(node, input, *initial)
+    final_nans = nans.apply("ReduceSum", int64s([0]), keepdims=0)
+    return [*(state + final_nans for state in finals), history + nans]
 
 
-def _unrolled_lstm(
-    options: Mapping[str, Any], input: Tensor, parameters: Sequence[Tensor]
-) -> list[Tensor]:
-    """WebNN's output gate peeps at the cell state before the step, and ONNX's at that after it."""
-    backwards = {"forward": [False], "backward": [True], "both": [False, True]}
-    runs = [
-        _lstm_direction(options, input, backward, *(it.take(index, 0) for it in parameters))
-        for index, backward in enumerate(backwards[options["direction"]])
-    ]
-    return [_stack(parts, axis) for axis, *parts in zip((0, 0, 1), *runs, strict=True)]
+def _reach_of_nan(node: Node, input: Tensor, hidden: Tensor, cell: Tensor | None = None) -> Tensor:
+    """NaN where a NaN in these operands reaches the hidden states, else 0. The kernel drops it."""
 
+    def by_row(tensor: Tensor) -> Tensor:
+        return zero_or_nan(tensor).apply("ReduceSum", int64s([2]))
 
-def _lstm_direction(
-    options: Mapping[str, Any],
-    input: Tensor,
-    backward: bool,
-    weight: Tensor,
-    recurrent_weight: Tensor,
-    bias: Tensor,
-    peepholes: Tensor,
-    hidden: Tensor,
-    cell: Tensor,
-) -> tuple[Tensor, Tensor, Tensor]:
-    gate, candidate, output = (name.title() for name in options["activations"])
-    peeps = peepholes.apply_for(["float32"] * 3, "Split", num_outputs=3)
-    history, order = [], -1 if backward else 1
-    for step in range(options["steps"])[::order]:
-        sums = input.take(step, 0).apply("Gemm", weight, bias, transB=1)
-        sums = hidden.apply("Gemm", recurrent_weight, sums, transB=1)
-        *gated, g = sums.apply_for(["float32"] * 4, "Split", axis=1, num_outputs=4)
-        i, o, f = ((it + cell * peep).apply(gate) for it, peep in zip(gated, peeps, strict=True))
-        cell = f * cell + i * g.apply(candidate)
-        hidden = o * cell.apply(output)
-        history.append(hidden)
-    return hidden, cell, _stack(history[::order], 0)
+    backwards, steps = _IS_BACKWARD[node.options["direction"]], node.options["steps"]
+    rows = by_row(input)
+    so_far = [rows.apply("CumSum", int64s(0), reverse=int(backward)) for backward in backwards]
+    nans = _stack(so_far, 1) + by_row(hidden)
+    if cell is None:
+        return nans
+    is_first = np.arange(steps)[:, None] == np.where(backwards, steps - 1, 0)
+    return nans + by_row(cell).replace(is_first[:, :, None, None], zero_or_nan(cell))
 
 
 def _stack(parts: Sequence[Tensor], axis: int) -> Tensor:
@@ -105,6 +128,8 @@ def _stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 
 
 TRANSLATIONS: dict[str, Callable[..., Sequence[Tensor]]] = {
-    **dict.fromkeys(("gru", "lstm"), _sequence),
-    **dict.fromkeys(("gru_cell", "lstm_cell"), _cell),
+    "gru": _sequence,
+    "gru_cell": _gru_cell,
+    "lstm": _sequence,
+    "lstm_cell": _lstm_cell,
 }

@@ -19,7 +19,9 @@ class _Reduction(NamedTuple):
 
 
 _REDUCTIONS = {
-    "reduce_l1": _Reduction("ReduceL1", "Add", lambda x: x.apply("Abs")),
+    "reduce_l1": _Reduction(
+        "ReduceL1", "Add", lambda x: x if "uint" in x.data_type else x.apply("Abs")
+    ),
     "reduce_l2": _Reduction("ReduceL2", "Add", lambda x: x * x, lambda y, _: y.apply("Sqrt")),
     "reduce_log_sum": _Reduction("ReduceLogSum", "Add", after=lambda y, _: y.apply("Log")),
     "reduce_mean": _Reduction("ReduceMean", "Add", after=lambda y, count: y / count),

@@ -34,7 +34,7 @@ def edge_values_to_every_type(s: Sampler) -> Outputs:
 
 @family.add("cast", types=FLOAT32)
 def ties_of_float16(s: Sampler) -> Outputs:
-    lower = np.arange(0, 0x7BFF, 37, np.uint16)
+    lower = np.arange(0, 0x7BFF, 37, dtype=np.uint16)
     ties = (lower.view(np.float16).astype(np.float32) + (lower + 1).view(np.float16)) / 2
     ties = np.append(ties, np.float32(65520))
     return s.call(s.given([ties, -ties, ties * (1 + 2**-23), ties * (1 - 2**-23)]), "float16")

@@ -18,7 +18,7 @@ _BINARY = (
     *("equal", "not_equal", "greater", "greater_or_equal", "lesser", "lesser_or_equal"),
     *("logical_and", "logical_or", "logical_xor"),
 )
-_OPTIONS = {
+_OPTIONS: dict[str, dict[str, float]] = {
     "clamp": {"min_value": 2, "max_value": 100},
     "elu": {"alpha": -1.5},
     "hard_sigmoid": {"alpha": 0.3, "beta": 0.4},

@@ -29,8 +29,7 @@ def _indexed(s: Sampler, shape: Shape, axis: int, count: int, index_type: str) -
         index_shape = (count,) if s.operator == "gather" else picked
         indices = _indices(s, index_shape, shape[axis], index_type)
     updates = [s.input(*picked)] if s.operator.startswith("scatter") else []
-    result: Outputs = s.call(x, indices, *updates, **options)
-    return result
+    return s.call(x, indices, *updates, **options)
 
 
 @family.add(*_OPERATORS)

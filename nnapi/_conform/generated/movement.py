@@ -69,12 +69,13 @@ def uneven_parts(s: Sampler) -> Outputs:
 @family.add("split")
 def equal_and_uneven_parts(s: Sampler) -> Outputs:
     x = s.input(3, 7, 3)
-    return [*s.call(x, [1, 4, 2], axis=1), *s.call(x, 3, axis=2), *s.call(x, 1)]
+    split = s.builder.split
+    return [*split(x, [1, 4, 2], axis=1), *split(x, 3, axis=2), *split(x, 1)]
 
 
 @family.add("split", types=FLOAT32, rank=(1, 8))
 def and_concat_in_reverse(s: Sampler, rank: int) -> Outputs:
-    parts = s.call(s.input(*SHAPES[rank]), [1, SHAPES[rank][-1] - 1], axis=rank - 1)
+    parts = s.builder.split(s.input(*SHAPES[rank]), [1, SHAPES[rank][-1] - 1], axis=rank - 1)
     return s.builder.concat(parts[::-1], rank - 1)
 
 

@@ -36,9 +36,14 @@ class Sampler:
     def is_float(self) -> bool:
         return self.data_type in FLOAT_TYPES
 
-    def call(self, *arguments: Any, **options: Any) -> Any:
-        """Apply the operator that is under test."""
-        return getattr(self.builder, self.operator)(*arguments, **options)
+    def call(self, *arguments: Any, **options: Any) -> MLOperand:
+        """Apply the operator that is under test, if it has one output."""
+        (output,) = self.call_for_all(*arguments, **options)
+        return output
+
+    def call_for_all(self, *arguments: Any, **options: Any) -> list[MLOperand]:
+        result = getattr(self.builder, self.operator)(*arguments, **options)
+        return [result] if isinstance(result, MLOperand) else list(result)
 
     def array(self, shape: Sequence[int], data_type: str = "", spread: float = 1) -> Array:
         """Normally distributed floats, or integers from their whole range."""

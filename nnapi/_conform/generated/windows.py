@@ -68,7 +68,7 @@ def _convolve(s: Sampler, sizes: _Convolution, layout: str, filter_layout: str) 
     groups = options.get("groups", 1)
     i, o = (c // groups, filters) if s.operator == "conv2d" else (c, filters // groups)
     kernel = _shape(filter_layout, i=i, o=o, h=rows, w=columns)
-    result: MLOperand = s.call(
+    return s.call(
         s.input(*_shape(layout, n=n, c=c, h=h, w=w)),
         s.weight(*kernel, terms=c // groups * rows * columns),
         bias=s.weight(filters),
@@ -76,7 +76,6 @@ def _convolve(s: Sampler, sizes: _Convolution, layout: str, filter_layout: str) 
         filter_layout=filter_layout,
         **options,
     )
-    return result
 
 
 @family.add("conv2d", types=("float16",), kind=("pointwise", "3x3 for Winograd", "depthwise"))
@@ -102,8 +101,7 @@ def in_each_layout(s: Sampler, layout: str, filter: str) -> Outputs:
 @family.add(*_POOLS, types=FLOAT32, windows=_POOL_WINDOWS, layout=("nhwc",))
 def ignoring_padding(s: Sampler, windows: str, layout: str) -> Outputs:
     x = s.input(*_shape(layout, n=2, c=19, h=18, w=23))
-    result: MLOperand = s.call(x, layout=layout, **_POOL_WINDOWS[windows])
-    return result
+    return s.call(x, layout=layout, **_POOL_WINDOWS[windows])
 
 
 @family.add("max_pool2d", types=FLOAT32, windows=("global", "halving", "overlapping", "uneven"))
