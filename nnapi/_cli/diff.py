@@ -47,6 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         # Opened first, so that a bad path is reported before the long run and not after it.
         page = stack.enter_context(atomic_write(arguments.html)) if arguments.html else None
+        if arguments.repro:
+            arguments.repro.mkdir(parents=True, exist_ok=True)
         bar = stack.enter_context(progress_bar())
         task = bar.add_task("loading", total=None)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnapi._api.context import MLContext
-from nnapi._diff import archive, onnx_file
+from nnapi._diff import archive, imported
 from nnapi._diff.contexts import Choice, open_context, open_contexts
 from nnapi._diff.examine import Progress, examine_backend, examine_saved, reference_non_finite
 from nnapi._diff.report import DEFAULT_REFERENCE, BackendReport, DiffReport
@@ -121,9 +121,9 @@ class Comparison:
             return None
         if self._reference is not self.plain:  # or the import could be blamed for its faults
             trace = self._record(subject, self.plain)
-        self._progress(onnx_file.NAME, 0, len(subject.graph.nodes))
+        self._progress(imported.NAME, 0, len(subject.graph.nodes))
         try:
             return subject.file.examine(trace, self.plain, self._tolerance, self._progress)
         except NotSupportedError as reason:
-            self._skipped[f"the {onnx_file.NAME}"] = str(reason)
+            self._skipped[f"the {imported.NAME}"] = str(reason)
             return None

@@ -140,7 +140,7 @@ def check_claim(
     """Judge the outputs claimed for a piece, whose inputs are in `source`, by the reference's."""
     trace = Trace(*source.excerpt([piece])).record(reference)
     copy = Piece(trace.graph.nodes, tuple(trace.graph.outputs.values()))
-    results = dict(zip(copy.outputs, claimed, strict=True))
+    results = {v: np.asarray(it, v.data_type) for v, it in zip(copy.outputs, claimed, strict=True)}
     return trace, Outcome(copy, results, Judge(trace, tolerance).wrong(copy, results))
 
 

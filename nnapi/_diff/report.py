@@ -26,7 +26,7 @@ class NodeRecord:
     op: str
     local: Difference  # of the node alone, on the reference's inputs
     accumulated: Difference  # with every node before it run by the backend too
-    makes_non_finite: bool  # a NaN or an infinity, from finite inputs
+    makes_non_finite: bool = False  # a NaN or an infinity, from finite inputs
 
     @property
     def ok(self) -> bool:
@@ -61,6 +61,7 @@ class BackendReport:
     nodes: tuple[NodeRecord, ...] = field(default=(), repr=False)
     faults: tuple[Fault, ...] = ()
     error: str | None = None  # why the backend could not run the graph
+    remark: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -142,6 +143,7 @@ def _run_document(run: BackendReport) -> dict[str, Any]:
         "ok": run.ok,
         "description": run.description,
         "error": run.error,
+        "remark": run.remark,
         "seconds": run.seconds,
         "outputs": {name: asdict(difference) for name, difference in run.outputs.items()},
         "faults": [

@@ -10,7 +10,7 @@ import numpy as np
 from nnapi._api.arrays import as_input, check_names
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
-from nnapi._diff.onnx_file import OnnxFile
+from nnapi._diff.imported import Import
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph
@@ -26,7 +26,7 @@ class Subject:
     inputs: Mapping[str, Array]  # as the model takes them
     graph: Graph
     feed: Mapping[str, Array]  # as the graph takes them
-    file: OnnxFile | None
+    file: Import | None
 
 
 def prepare(model: Model, given: Mapping[str, Any], context: MLContext) -> Subject:
@@ -45,7 +45,7 @@ def prepare(model: Model, given: Mapping[str, Any], context: MLContext) -> Subje
     imported = model._specialise(inputs)
     if not imported.graph.outputs:
         raise NotSupportedError("every output is empty, so there is nothing to compare")
-    file = OnnxFile(model._path, inputs, imported.tensors)
+    file = Import(model._path, inputs, imported.tensors)
     return Subject(model._path.name, inputs, imported.graph, imported.inputs, file)
 
 

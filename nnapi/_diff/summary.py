@@ -101,6 +101,8 @@ def notes(report: DiffReport) -> Iterator[Line]:
     for run in report._runs:
         if run.error is not None:
             yield f"{run.name} failed: {run.error}", "bold red"
+        if run.remark is not None:
+            yield f"{run.name}: {run.remark}", "yellow"
     if report.first_non_finite:
         yield describe_non_finite(report.first_non_finite), "yellow"
     for name, reason in report.skipped.items():

@@ -30,7 +30,7 @@ def random_trace(seed: int) -> Trace:
     """A graph with its inputs and every value in it, which depend on the seed alone."""
     draft = Draft(seed)
     length = draft.between(2, _MOST_NODES)
-    data_type = draft.pick("float32", "float32", "float32", "float16", draft.pick(*DATA_TYPES))
+    data_type = draft.pick(*DATA_TYPES, *["float32"] * 11, *["float16"] * 3)
     rank = draft.pick(4, 4, 4, 3, 2, draft.between(0, 6))
     draft.values.append(draft.input(draft.data(draft.shape(rank), data_type)))
     with np.errstate(all="ignore"):
@@ -58,7 +58,7 @@ def _grow(draft: Draft) -> None:
 def _adapted(draft: Draft, x: Value, accepts: Accepts) -> Value:
     """The value, cast and reshaped if the operator needs it so."""
     if x.data_type not in accepts.data_types:
-        if draft.chance(0.6):  # or integer graphs would soon turn to floats
+        if draft.chance(0.75):  # or integer graphs would soon turn to floats
             raise Unsuitable
         x = draft.add("cast", {"input": x}, data_type=draft.pick(*accepts.data_types))
     if not accepts.min_rank <= x.rank <= accepts.max_rank:

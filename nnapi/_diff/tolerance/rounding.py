@@ -27,7 +27,7 @@ _ARITHMETIC = 8 * UNIT  # WGSL allows a division 2.5 ULP
 _FUNCTION = 64 * UNIT  # polynomial approximations
 _WINOGRAD = 128 * UNIT
 _WINOGRAD_REACH = 5  # F(4, 3) mixes the inputs of outputs this far apart, and F(6, 3) too
-_MAX_DRIFT = 2048 * UNIT  # an eighth of a 0.1% bias
+_MAX_DRIFT = 8192 * UNIT  # half of a 0.1% bias, which must stay in sight
 
 
 def rounding_error(site: Site) -> list[Array]:
