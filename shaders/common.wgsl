@@ -26,6 +26,11 @@ fn global_index(id: Invocation) -> u32 {
     return group_index(id) * {{ WORKGROUP_SIZE }}u + id.local;
 }
 
+// In a view of [batch, batch, rows, columns].
+fn row_start(strides: vec4u, batch: vec2u, row: u32) -> u32 {
+    return batch.x * strides.x + batch.y * strides.y + row * strides.z;
+}
+
 // Shader compilers assume that floats are finite and that arithmetic is exact. Mixing in a zero
 // that they cannot see (the offset of binding 0) stops them rewriting across this point.
 fn float_from_bits(bits: u32) -> f32 {

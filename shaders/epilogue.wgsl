@@ -14,10 +14,6 @@ fn batch_of(index: u32) -> vec2u {
     return vec2u(index / p.batches.y, index % p.batches.y);
 }
 
-fn row_start(strides: vec4u, batch: vec2u, row: u32) -> u32 {
-    return batch.x * strides.x + batch.y * strides.y + row * strides.z;
-}
-
 fn activate(x: f32) -> f32 {
 #if gelu
     return gelu_float32(x);

@@ -34,6 +34,10 @@ fn exp_float32(x: f32) -> f32 {
     return select(corrected_exp(x, 0.0), x, is_nan(x));
 }
 
+fn exp_quad(x: vec4f) -> vec4f {
+    return vec4f(exp_float32(x.x), exp_float32(x.y), exp_float32(x.z), exp_float32(x.w));
+}
+
 fn expm1_float32(x: f32) -> f32 {
     let e = exponential(clamp(x, -20.0, 20.0), 0.0);
     let power = power_of_two(e.exponent);

@@ -26,6 +26,11 @@ fn max_float32(a: f32, b: f32) -> f32 {
     return select(float_from_bits(NAN), max(a, b), are_ordered(a, b));
 }
 
+// May drop a NaN.
+fn largest_of(x: vec4f) -> f32 {
+    return max(max(x.x, x.y), max(x.z, x.w));
+}
+
 fn flip_sign(x: f32, sign: u32) -> f32 {
     return bitcast<f32>(bitcast<u32>(x) ^ sign);
 }

@@ -5,10 +5,6 @@
 #set operations = ["max", "add_float32"]
 #include "team.wgsl"
 
-fn exp_quad(x: vec4f) -> vec4f {
-    return vec4f(exp_float32(x.x), exp_float32(x.y), exp_float32(x.z), exp_float32(x.w));
-}
-
 @compute @workgroup_size({{ WORKGROUP_SIZE }})
 fn main(id: Invocation) {
     let member = member_of(id);
@@ -20,7 +16,7 @@ fn main(id: Invocation) {
     for (var column = first; column < p.size; column += step) {
         largest = max(largest, row_quad(member, column));
     }
-    let peak = team_max(id, member, max(max(largest.x, largest.y), max(largest.z, largest.w)));
+    let peak = team_max(id, member, largest_of(largest));
 
     var sum = 0.0f;
     for (var column = first; column < p.size; column += step) {

@@ -6,8 +6,9 @@ from typing import Any
 
 from nnapi._compiler import program as steps
 from nnapi._compiler.program import Program, Step
-from nnapi.backends.webgpu._kernels import products, reductions, strided
+from nnapi.backends.webgpu._kernels import attention, products, reductions, strided
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch
+from nnapi.backends.webgpu._kernels.fusion import fuse_attention
 from nnapi.backends.webgpu._kernels.splitting import GatherPart, check_fits, split_to_fit
 from nnapi.backends.webgpu._limits import Limits
 
@@ -26,12 +27,13 @@ _RULES: dict[type[Step], Callable[[Any, Limits], Iterable[Step]]] = {
     steps.Normalize: reductions.normalize,
     steps.MatMul: products.matmul,
     steps.Conv: products.conv,
+    attention.Attention: attention.attention,
 }
 
 
 def dispatches_for(program: Program, limits: Limits) -> tuple[Dispatch, ...]:
     dispatches: list[Dispatch] = []
-    for step in program.steps:
+    for step in fuse_attention(program, limits):
         pending = [step]
         while pending:
             part = pending.pop()

@@ -55,7 +55,7 @@ def split_to_fit(step: Step, limits: Limits) -> list[Step]:
     """Two steps that do its work; or none, if it fits already or splitting would not help."""
     if isinstance(step, Map):
         return _split_map(step, limits)
-    for name, letters in _AXES[type(step)].items():
+    for name, letters in _AXES.get(type(step), {}).items():
         view = _view(step, name)
         if view is not None and not limits.can_bind(view):
             axis = _longest_axis(view)

@@ -1,0 +1,119 @@
+"""Finds attention in a program, and merges the three products that feed it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from nnapi._compiler.program import Epilogue, MatMul, Program, Softmax, Step
+from nnapi._compiler.view import Buffer, View
+from nnapi._graph.constant import Constant
+from nnapi._graph.graph import Node
+from nnapi.backends.webgpu._kernels.attention import Attention
+from nnapi.backends.webgpu._limits import Limits
+
+S = TypeVar("S", bound=Step)
+
+
+class _Producers:
+    def __init__(self, program: Program) -> None:
+        self._writers = {step.output.buffer: step for step in program.steps}
+        self._reads = Counter(view.buffer for step in program.steps for view in step.inputs)
+        self._reads.update(program.outputs.values())
+
+    def only_for(self, view: View, kind: type[S]) -> S | None:
+        """The step that writes all of the view's buffer, if nothing else reads it."""
+        step = self._writers.get(view.buffer)
+        is_private = self._reads[view.buffer] == 1
+        return step if isinstance(step, kind) and step.output.is_whole and is_private else None
+
+
+def fuse_attention(program: Program, limits: Limits) -> list[Step]:
+    """Merged steps run in the place of the last of their parts, when all inputs are ready."""
+    producers = _Producers(program)
+    absorbed: set[Step] = set()
+    steps: list[Step] = []
+    for step in program.steps:
+        found = _attention_ending_in(step, producers) if isinstance(step, MatMul) else None
+        if found is None or not found[0].suits_kernel(limits):
+            steps.append(step)
+            continue
+        attention, parts = found
+        absorbed.update(parts)
+        operands = (attention.queries, attention.keys, attention.values)
+        projections = [p for view in operands if (p := producers.only_for(view, MatMul))]
+        merged = _side_by_side(projections) if len(projections) == len(operands) else None
+        if merged and all(map(limits.can_bind, (merged.output, *merged.inputs))):
+            absorbed.update(projections)
+            steps.append(merged)
+            queries, keys, values = (
+                view._replace(
+                    buffer=merged.output.buffer, offset=view.offset + i * view.buffer.size
+                )
+                for i, view in enumerate(operands)
+            )
+            attention = replace(attention, queries=queries, keys=keys, values=values)
+        steps.append(attention)
+    return [step for step in steps if step not in absorbed]
+
+
+def _attention_ending_in(
+    mixing: MatMul, producers: _Producers
+) -> tuple[Attention, list[Step]] | None:
+    softmax = producers.only_for(mixing.a, Softmax)
+    scoring = softmax and producers.only_for(softmax.input, MatMul)
+    if not softmax or not scoring or mixing.epilogue != Epilogue():
+        return None
+    shape, epilogue = scoring.output.shape, scoring.epilogue
+    is_along_keys = softmax.input.is_whole and softmax.input.shape[1] == shape[3]
+    if not (is_along_keys and mixing.a.is_whole and mixing.a.shape == shape):
+        return None
+    if epilogue.activation != "none" or (epilogue.bias and epilogue.residual):
+        return None
+    attention = Attention(
+        output=mixing.output,
+        queries=scoring.a,
+        keys=scoring.b.permute((0, 1, 3, 2)),
+        values=mixing.b,
+        mask=epilogue.bias.broadcast(shape) if epilogue.bias else epilogue.residual,
+        scale=epilogue.scale,
+        nodes=_nodes_of([scoring, softmax, mixing]),
+    )
+    return attention, [scoring, softmax]
+
+
+def _side_by_side(products: Sequence[MatMul]) -> MatMul | None:
+    """Products of one matrix with several constant ones, as the batches of a single product."""
+    first = products[0]
+    weights = [product.b for product in products]
+    biases = [product.epilogue.bias for product in products if product.epilogue.bias]
+    forms = {(p.a, p.output.shape, replace(p.epilogue, bias=None)) for p in products}
+    if len(forms) > 1 or first.output.shape[:2] != (1, 1) or first.epilogue.residual:
+        return None
+    if len(biases) not in (0, len(products)):
+        return None
+    if not all(view.buffer.constant for view in (*weights, *biases)):
+        return None
+    batches = (1, len(products))
+    *_, rows, inner = first.a.shape
+    columns = first.output.shape[3]
+    bias = _stacked(biases, (*batches, 1, columns)) if biases else None
+    return MatMul(
+        a=first.a.broadcast((*batches, rows, inner)),
+        b=_stacked(weights, (*batches, inner, columns)),
+        output=View.new("float32", (*batches, rows, columns)),
+        epilogue=replace(first.epilogue, bias=bias),
+        nodes=_nodes_of(products),
+    )
+
+
+def _stacked(views: Sequence[View], shape: Sequence[int]) -> View:
+    key = ("webgpu stack", *(view.constant_key for view in views))
+    constant = Constant(key, lambda: np.concatenate([view.array().ravel() for view in views]))
+    return View.of(Buffer("float32", sum(view.size for view in views), constant), shape)
+
+
+def _nodes_of(steps: Sequence[Step]) -> tuple[Node, ...]:
+    return tuple(dict.fromkeys(node for step in steps for node in step.nodes))

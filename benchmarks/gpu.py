@@ -1,0 +1,267 @@
+"""The webgpu backend beside ONNX Runtime's WebGPU provider and eager PyTorch, on one GPU.
+
+    python benchmarks/gpu.py [--engines nnapi ort-webgpu ...] [--cases resnet50x1 ...] [--json FILE]
+
+It needs onnxruntime-ep-webgpu, and torch with CUDA, torchvision and transformers. Times are from
+host array to host array in float32. Every engine runs the same seeded weights in a fresh process
+with the drivers' shader caches off, and is checked against ONNX Runtime's CPU provider first.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from models import write_model
+from rich.console import Console
+from rich.table import Table
+
+import nnapi
+
+CASES = {
+    "resnet50x1": ("resnet50", 1),
+    "resnet50x32": ("resnet50", 32),
+    "mobilenet_v2x1": ("mobilenet_v2", 1),
+    "minilmx1": ("minilm", 1),
+    "minilmx32": ("minilm", 32),
+}
+TOKENS = 128
+TOLERANCE = 1e-4  # relative L2 error
+
+
+def inputs_for(model, batch):
+    random = np.random.default_rng(1)
+    if model != "minilm":
+        return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
+    lengths = random.integers(TOKENS // 2, TOKENS, (batch, 1))
+    return {
+        "input_ids": random.integers(0, 30522, (batch, TOKENS)),
+        "attention_mask": (np.arange(TOKENS) < lengths).astype(np.int64),
+        "token_type_ids": random.integers(0, 2, (batch, TOKENS)),
+    }
+
+
+# An engine takes a model's name, its file and its inputs, and gives a function that runs it once.
+
+
+def nnapi_engine(model, path, inputs):
+    loaded = nnapi.load_onnx(path, nnapi.create_context("webgpu"))
+    return lambda: next(iter(loaded.run(inputs).values()))
+
+
+@cache
+def ort_webgpu_device():
+    import onnxruntime_ep_webgpu as provider
+
+    ort.register_execution_provider_library("webgpu", provider.get_library_path())
+    return next(each for each in ort.get_ep_devices() if each.ep_name == provider.get_ep_name())
+
+
+def ort_engine(model, path, inputs):
+    options = ort.SessionOptions()
+    options.add_provider_for_devices([ort_webgpu_device()], {})
+    session = ort.InferenceSession(path, options)
+    return lambda: session.run(None, inputs)[0]
+
+
+def ort_capture_engine(model, path, inputs):
+    """Graph capture needs fixed sizes, and tensors that stay at one place on the device."""
+    options = ort.SessionOptions()
+    options.enable_mem_pattern = False
+    batch = len(next(iter(inputs.values())))
+    for name, size in {"batch": batch, "batch_size": batch, "sequence_length": TOKENS}.items():
+        options.add_free_dimension_override_by_name(name, size)
+    options.add_provider_for_devices([ort_webgpu_device()], {"enableGraphCapture": "1"})
+    session = ort.InferenceSession(path, options)
+    memory = ort_webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
+    on_device = partial(ort.OrtValue.ortvalue_from_shape_and_type, memory_info=memory)
+    binding = session.io_binding()
+    sources = [ort.OrtValue.ortvalue_from_numpy(array) for array in inputs.values()]
+    targets = [on_device(array.shape, array.dtype) for array in inputs.values()]
+    for name, target in zip(inputs, targets, strict=True):
+        binding.bind_ortvalue_input(name, target)
+    (output,) = session.get_outputs()
+    result = on_device(output.shape, np.float32)
+    binding.bind_ortvalue_output(output.name, result)
+
+    def run():
+        array = np.empty(output.shape, np.float32)
+        ort.copy_tensors(sources, targets)
+        session.run_with_iobinding(binding)
+        ort.copy_tensors([result], [ort.OrtValue.ortvalue_from_numpy(array)])
+        return array
+
+    return run
+
+
+def torch_module(model, path):
+    """The usual PyTorch module, holding the file's weights. Its batch norms add only the bias."""
+    import torch
+
+    arrays = [onnx.numpy_helper.to_array(each) for each in onnx.load(path).graph.initializer]
+    weights = [torch.tensor(array) for array in arrays if array.dtype == np.float32 and array.ndim]
+    if model == "minilm":
+        from transformers import BertConfig, BertModel
+
+        config = BertConfig(
+            hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
+        )
+        module = BertModel(config, add_pooling_layer=False)
+        words, kinds, places, *layers = weights
+        weights = [words, places, kinds, *(each.t() for each in layers)]
+    else:
+        import torchvision
+
+        module = torchvision.models.get_model(model)
+    norms = [each for each in module.modules() if isinstance(each, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.running_var -= norm.eps
+    scales = {norm.weight for norm in norms}
+    parameters = [each for each in module.parameters() if each not in scales]
+    for parameter, weight in zip(parameters, weights, strict=True):
+        parameter.data.copy_(weight)
+    return module.eval()
+
+
+def torch_engine(model, path, inputs):
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    module = torch_module(model, path).cuda()
+
+    @torch.inference_mode()
+    def run():
+        tensors = {name: torch.from_numpy(array).cuda() for name, array in inputs.items()}
+        result = module(**tensors)[0] if model == "minilm" else module(tensors["image"])
+        return result.cpu().numpy()
+
+    return run
+
+
+ENGINES = {
+    "nnapi": nnapi_engine,
+    "ort-webgpu": ort_engine,
+    "ort-webgpu-capture": ort_capture_engine,
+    "torch": torch_engine,
+}
+
+
+def checked_error(result, expected):
+    error = float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
+    if not error <= TOLERANCE:
+        raise ValueError(f"the result is off by {error:.1e}")
+    return error
+
+
+def median_ms(run, seconds):
+    """Over that long, after a quarter as long to warm up."""
+    for duration in (seconds / 4, seconds):
+        times, deadline = [], time.perf_counter() + duration
+        while (started := time.perf_counter()) < deadline or len(times) < 3:
+            run()
+            times.append(time.perf_counter() - started)
+    return 1e3 * statistics.median(times)
+
+
+def measure(engine, model, batch, path, expected, seconds):
+    inputs = inputs_for(model, batch)
+    try:
+        started = time.perf_counter()
+        run = ENGINES[engine](model, path, inputs)
+        first = run()
+        ready = time.perf_counter() - started
+        checked_error(first, expected)
+        ms = median_ms(run, seconds)
+        last = run()
+        error = checked_error(last, expected)
+    except Exception as failure:  # one engine's failure is a result, and the others go on
+        return {"failure": repr(failure)}
+    return {"ms": ms, "ready_s": ready, "error": error, "repeats": np.array_equal(first, last)}
+
+
+def measure_matmul(size, seconds, products=10):
+    """With all three tensors on the device. A small read marks the end of each batch."""
+    context = nnapi.create_context("webgpu")
+    arrays = np.random.default_rng(2).standard_normal((2, size, size), np.float32)
+    builder = nnapi.MLGraphBuilder(context)
+    graph = builder.build({"c": builder.input("a", [size] * 2) @ builder.input("b", [size] * 2)})
+    a, b, c = (context.create_tensor([size] * 2, readable=True, writable=True) for _ in "abc")
+    marker = context.create_tensor([1], readable=True)
+    context.write_tensor(a, arrays[0])
+    context.write_tensor(b, arrays[1])
+
+    def run():
+        for _ in range(products):
+            context.dispatch(graph, {"a": a, "b": b}, {"c": c})
+        context.read_tensor(marker)
+
+    run()
+    error = checked_error(context.read_tensor(c), arrays[0] @ arrays[1])
+    tflops = products * 2 * size**3 / median_ms(run, seconds) / 1e9
+    return {"adapter": context.info["description"], "tflops": tflops, "error": error}
+
+
+def fresh_process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def report(results):
+    table = Table("case", "engine", "ms", "x nnapi", "first result, s", "error", "repeats")
+    for case, engines in results.items():
+        ours = engines.get("nnapi", {}).get("ms")
+        for engine, result in engines.items():
+            if "failure" in result:
+                table.add_row(case, engine, "failed")
+                print(f"{case}, {engine}: {result['failure']}")
+                continue
+            ratio = f"{result['ms'] / ours:.2f}" if ours else ""
+            figures = (f"{result['ready_s']:.2f}", f"{result['error']:.1e}", str(result["repeats"]))
+            table.add_row(case, engine, f"{result['ms']:.2f}", ratio, *figures)
+    Console(width=100).print(table)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--matmul", type=int, default=4096, help="the side of the matrices")
+    parser.add_argument("--seconds", type=float, default=1.0, help="spent timing each figure")
+    parser.add_argument("--json", type=Path, help="also write the results here")
+    arguments = parser.parse_args()
+    os.environ.update(__GL_SHADER_DISK_CACHE="0", MESA_SHADER_CACHE_DISABLE="true")
+
+    results = {case: {} for case in arguments.cases}
+    with tempfile.TemporaryDirectory() as folder:
+        path_of = cache(lambda model: write_model(model, folder))
+        jobs = {}
+        for case in arguments.cases:
+            model, batch = CASES[case]
+            reference = ort.InferenceSession(path_of(model), providers=["CPUExecutionProvider"])
+            expected = reference.run(None, inputs_for(model, batch))[0]
+            jobs[case] = (model, batch, path_of(model), expected, arguments.seconds)
+        for engine in arguments.engines:
+            with fresh_process() as process:
+                for case, job in jobs.items():
+                    results[case][engine] = process.submit(measure, engine, *job).result()
+    with fresh_process() as process:
+        matmul = process.submit(measure_matmul, arguments.matmul, arguments.seconds).result()
+
+    report(results)
+    print(
+        f"matmul, {arguments.matmul} cubed: {matmul['tflops']:.1f} TFLOP/s on {matmul['adapter']}"
+    )
+    if arguments.json:
+        arguments.json.write_text(json.dumps({**results, "matmul": matmul}, indent=1))
+
+
+if __name__ == "__main__":
+    main()
