@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 from onnxruntime import GraphOptimizationLevel
 
 from nnapi._errors import OperationError
@@ -16,6 +16,7 @@ _ONLY_FATAL_LOGS = 4
 _QUICK_SECONDS = 0.05
 _CONFIGURATION = {
     "session.force_spinning_stop": "1",  # threads spin between nodes, but not between runs
+    "session.intra_op.spin_duration_us": "1000",  # nor for long before the first run
     "session.use_external_initializer_file_buffers_directly": "1",
     "session.disable_quant_qdq": "1",  # these two would move and merge the points of rounding
     "session.disable_double_qdq_remover": "1",
