@@ -5,10 +5,10 @@ import functools
 import math
 import mmap
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import wasmtime
+from numpy.typing import DTypeLike
 
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array, Shape
@@ -41,8 +41,8 @@ class LinearMemory:
             data = self.extern.data_ptr(store)
         self.nbytes = pages * _PAGE_BYTES
         base = ctypes.addressof(data.contents)
-        self._reserved: Any = (ctypes.c_ubyte * CAPACITY).from_address(base)
-        self._reserved.owners = (self.extern, store)
+        self._reserved = (ctypes.c_ubyte * CAPACITY).from_address(base)
+        vars(self._reserved)["owners"] = (self.extern, store)
         _prefer_huge_pages(base + _HUGE_PAGES_FROM, CAPACITY - _HUGE_PAGES_FROM)
 
     def cover(self, end: int) -> None:
@@ -54,7 +54,7 @@ class LinearMemory:
             except wasmtime.WasmtimeError as error:
                 raise OperationError(f"the system refused WASM {end:,} bytes of memory") from error
 
-    def array(self, address: int, shape: Shape, data_type: Any) -> Array:
+    def array(self, address: int, shape: Shape, data_type: DTypeLike) -> Array:
         self.cover(address + math.prod(shape) * np.dtype(data_type).itemsize)
         return np.ndarray(shape, data_type, self._reserved, address)
 

@@ -4,9 +4,11 @@ enum { UNROLL = 8, MAX_TILE_VECTORS = 4 * PANEL_VECTORS };
 
 typedef Floats Sums[TILE_ROWS][MAX_TILE_VECTORS];
 
-// Adds `steps` steps of the inner dimension, and moves `a` and `b` past them.
+// Adds `steps` steps of the inner dimension, and moves `a` and `b` past them. Cranelift keeps this
+// exact order of operations in registers; read its output again after any change.
 INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u32 panels,
                        u32 steps) {
+  u32 vectors = panels * PANEL_VECTORS;
   UNROLLED
   for (u32 step = 0; step < steps; step++) {
     Floats weights[MAX_TILE_VECTORS];
@@ -14,12 +16,12 @@ INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u3
     for (u32 row = 0; row < rows; row++) {
       Floats x = now(a[row][step]);
       UNROLLED
-      for (u32 v = 0; v < panels * PANEL_VECTORS; v++) {
-        if (row == 0) {
-          weights[v] = load(b[v / PANEL_VECTORS] + step * PANEL_WIDTH + v % PANEL_VECTORS * LANES);
-        }
-        sums[row][v] = now(row == rows - 1 ? multiply_add(weights[v], x, sums[row][v])
-                                           : multiply_add(x, weights[v], sums[row][v]));
+      for (u32 v = 0; v < vectors; v++) {
+        const float *panel_row = b[v / PANEL_VECTORS] + step * PANEL_WIDTH;
+        if (row == 0) weights[v] = now(load(panel_row + v % PANEL_VECTORS * LANES));
+        bool only_x_is_needed_again = row == rows - 1 && v + 1 < vectors;
+        sums[row][v] = now(only_x_is_needed_again ? multiply_add(weights[v], x, sums[row][v])
+                                                  : multiply_add(x, weights[v], sums[row][v]));
       }
     }
   }

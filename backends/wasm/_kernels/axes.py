@@ -63,7 +63,7 @@ def _walk_call(kernel: str, step: Reduce | Scan, options: list[Word], target: Ta
 def _indexing_call(kernel: str, table: View, picks: View, indices: View, items: int) -> Call:
     _, count, inner = indices.shape
     sizes = ITEM_SIZES[table.data_type], table.shape[1], count, inner
-    arguments = [table, picks, *sizes, indices, *indices.strides]
+    arguments: list[Word] = [table, picks, *sizes, indices, *indices.strides]
     return _call(kernel, arguments, items, picks.size, _tuning.SIMPLE_ELEMENT)
 
 

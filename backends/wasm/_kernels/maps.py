@@ -49,11 +49,13 @@ def encode_map(step: Map, target: Target) -> Encoded:
         if instruction.op == "literal":
             words = np.array([instruction.value], instruction.data_type).view(np.uint32).tolist()
             inputs.append(_Operand(words, (0,) * step.output.rank, instruction.data_type))
-    operations = _operations(step, [operand.data_type for operand in inputs])
+    input_types = [operand.data_type for operand in inputs]
+    operations = _operations(step, input_types)
     if not operations:
         return "fill", [_Tiling(step.output, inputs, _tuning.MAP_TILE_ELEMENTS).copy_call()]
 
-    sizes = [ITEM_SIZES[slot.data_type] for slot in (*inputs, *operations)]
+    slot_types = input_types + [operation.data_type for operation in operations]
+    sizes = [ITEM_SIZES[data_type] for data_type in slot_types]
     elements = min(_tuning.MAP_TILE_ELEMENTS, _tuning.MAP_TILE_BYTES // sum(sizes) // 16 * 16 or 16)
     assert elements * sum(sizes) <= target.symbols["map_scratch_bytes"]
     offsets = [elements * sum(sizes[:slot]) for slot in range(len(sizes))]

@@ -77,8 +77,13 @@ def _transformed_filter(weights: View, tile: int, width: int) -> Panels:
         fill_panels(taps, weights.array().reshape(9, *weights.shape[2:]))
         along_one_axis = _filter_transform(_FINITE_POINTS[tile])
         matrix = np.kron(along_one_axis, along_one_axis).astype(np.float32)
+        # In pieces too small for BLAS to start its threads, which would compete with ours.
+        piece = math.gcd(taps[0].size, 512)
+        source, result = (
+            array.reshape(-1, taps[0].size // piece, piece).swapaxes(0, 1) for array in (taps, to)
+        )
         with np.errstate(all="ignore"):
-            np.matmul(matrix, taps.reshape(9, -1), out=to.reshape(len(matrix), -1))
+            np.matmul(matrix, source, out=result)
 
     shape = panels_shape((1, (tile + 2) ** 2, *weights.shape[2:]), width)
     return Panels(Weights(("winograd", tile, weights.constant_key), shape, "float32", fill), [])
