@@ -56,12 +56,15 @@ class ModelSource:
         path = self.path.parent.joinpath(*relative.parts)
         if not path.is_file():
             raise FileNotFoundError(errno.ENOENT, "The model's weights file is missing", str(path))
-        target = path.resolve()
-        # In the hub's cache, the model and its weights are both links into one folder of blobs.
-        is_beside_model = target.parent == self.path.resolve().parent
-        if not is_beside_model and not target.is_relative_to(self.path.parent.resolve()):
+        if not any(map(path.resolve().is_relative_to, self._folders())):
             raise outside
         return path
+
+    def _folders(self) -> list[Path]:
+        """A snapshot in the hub's cache holds links to its repository's blobs, or the cache's."""
+        folder = self.path.parent.resolve()
+        repositories = [it.parent for it in folder.parents if it.name == "snapshots"]
+        return [folder, *(root / "blobs" for it in repositories for root in (it, it.parent))]
 
 
 def _download(address: str) -> Path:

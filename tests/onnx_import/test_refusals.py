@@ -1,0 +1,61 @@
+"""Valid models that WebNN cannot express."""
+
+import pytest
+
+import nnapi
+from support.onnx_models import normal
+
+
+def test_one_error_lists_every_operator_with_a_count_and_a_node(load):
+    with pytest.raises(nnapi.NotSupportedError) as raised:
+        load("""g (float[3] x) => (int64[1,N] a, int64[1,N] b, float[3] c, float[3] d) {
+            [find] a = NonZero(x)
+            b = NonZero(c)
+            c = local.Custom(x)
+            [stretch] d = Relu<stretch=2>(x)
+        }""")
+    assert sorted(str(raised.value).splitlines()[1:]) == [
+        "  NonZero (2 nodes, such as 'find'): no WebNN equivalent",
+        "  Relu (1 node, 'stretch'): the attribute 'stretch' is not supported",
+        "  local.Custom (1 node, 'Custom c'): an operator of another domain",
+    ]
+
+
+def test_what_only_specialising_finds_is_listed_together_too(load):
+    model = load("""g (float[1,1,2,2] x) => (float[1,1,2,2] a, float[1,1,2,2] b) {
+        wide = Cast<to=11>(x)
+        a = Cast<to=1>(wide)
+        b = MaxPool<kernel_shape=[1,1], auto_pad="MIRROR">(x)
+    }""")
+    with pytest.raises(nnapi.NotSupportedError, match=r"(?s)Cast.*float64.*MaxPool.*'MIRROR'"):
+        model.graph()
+
+
+def test_a_node_that_no_output_needs_is_not_held_against_the_model(load, agrees):
+    agrees(load("g (float[3] x) => (float[3] y) { unused = NonZero(x) y = Neg(x) }"), x=normal(3))
+
+
+def test_a_branch_on_the_data_of_a_large_input(load):
+    model = load("""g (float[5000] x) => (float[5000] y) {
+        largest = ReduceMax(x)
+        any = Cast<to=9>(largest)
+        y = If(any) <
+            then_branch = a () => (float[5000] u) { u = Abs(x) },
+            else_branch = b () => (float[5000] v) { v = Neg(x) }
+        >
+    }""")
+    with pytest.raises(nnapi.NotSupportedError, match=r"If .* depends on the data"):
+        model.run({"x": normal(5000)})
+
+
+@pytest.mark.parametrize(
+    ("signature", "opset", "message"),
+    [
+        ("(double[1] x) => (double[1] y)", 21, "the input 'x' is float64"),
+        ("(seq(float[1]) x) => (seq(float[1]) y)", 21, "the input 'x' is of sequence type"),
+        ("(float[1] x) => (float[1] y)", 999, "opset 999 is newer"),
+    ],
+)
+def test_types_and_opsets_beyond_reach(load, signature, opset, message):
+    with pytest.raises(nnapi.NotSupportedError, match=message):
+        load(f"g {signature} {{ y = Identity(x) }}", opset=opset)
