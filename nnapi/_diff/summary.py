@@ -1,6 +1,7 @@
 """A report in a few lines of text."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from decimal import ROUND_UP, Context
 
@@ -48,18 +49,17 @@ def describe_element(it: Difference) -> str:
 
 
 def describe_difference(it: Difference) -> list[str]:
+    largest = f"{figure(it.absolute)} absolute, {figure(it.relative)} relative, {it.ulp:,.0f} ULP"
+    passes = f"passes at rtol = atol = {passing_figure(it.tolerance)}"
     return [
         f"{it.mismatches:,} of {it.size:,} elements; at worst, {describe_element(it)}",
-        f"absolute {figure(it.absolute)}, relative {figure(it.relative)}, {it.ulp:,.0f} ULP; "
-        + _passing_tolerance(it.tolerance),
+        f"up to {largest}; {passes if math.isfinite(it.tolerance) else 'no tolerance passes'}",
     ]
 
 
-def _passing_tolerance(tolerance: float) -> str:
-    if tolerance == float("inf"):
-        return "no tolerance passes"
-    rounded_up = Context(prec=2, rounding=ROUND_UP).create_decimal_from_float(tolerance)
-    return f"passes at rtol = atol = {float(rounded_up):.1e}"
+def passing_figure(tolerance: float) -> str:
+    """Rounded up, so that the figure as printed passes."""
+    return figure(float(Context(prec=2, rounding=ROUND_UP).create_decimal_from_float(tolerance)))
 
 
 def describe_non_finite(node: NodeRecord) -> str:
@@ -82,7 +82,7 @@ def overview(run: BackendReport) -> list[str]:
         verdict(run),
         f"{run.seconds * 1000:,.1f} ms" if run.seconds is not None else "",
         figure(max((output.scaled for output in run.outputs.values()), default=None)),
-        figure(node and node.local.scaled),
+        figure(node.local.scaled if node else None),
         node.name if node and node.local.scaled else "",
     ]
 

@@ -17,7 +17,7 @@ _QUANTIZED_TYPES = ("int8", "uint8", "int8", "uint8", "int32", "uint32")
 
 
 def _axis(draft: Draft, x: Value) -> int:
-    return draft.pick(x.rank - 1, draft.between(0, x.rank - 1))
+    return x.rank - 1 if draft.chance() else draft.between(0, x.rank - 1)
 
 
 def _elementwise(draft: Draft, op: str, x: Value) -> Value:

@@ -73,7 +73,7 @@ def _corners(site: Site, radii: Radii) -> Array:
     for corner in itertools.product(*ends.values()):
         [moved] = site.evaluate(**dict(zip(ends, corner, strict=True)))
         spread = np.maximum(spread, distance(centre, moved))
-    if (pole := _POLES.get(site.node.op)) in radii:
+    if (pole := _POLES.get(site.node.op, "")) in radii:
         spread = spread + _unknown_if(site.magnitude(pole) <= radii[pole])
     return spread
 
@@ -135,7 +135,7 @@ def _growth(site: Site, radii: Radii) -> Array:
     """For a polynomial with positive coefficients, which moves most away from zero."""
     magnitude = np.abs(site.x.astype(float))
     [near], [far] = (site.apply({"input": it}) for it in (magnitude, magnitude + radii["input"]))
-    return np.add(far - near, _unknown_if(np.isinf(_through("reduce_max")(site, radii)[0])))
+    return np.where(np.isinf(_through("reduce_max")(site, radii)[0]), np.inf, far - near)
 
 
 def _log_sum(site: Site, radii: Radii) -> Array:
@@ -152,7 +152,7 @@ def _arg_extreme(site: Site, radii: Radii) -> Array:
 
 
 def _softmax(site: Site, radii: Radii) -> Array:
-    return np.multiply(site.y, np.expm1(2 * radii["input"].max(site.axes, keepdims=True)))
+    return np.asarray(site.y * np.expm1(2 * radii["input"].max(site.axes, keepdims=True)))
 
 
 def normalization_parameter(site: Site, parameter: Array) -> Array:

@@ -57,7 +57,7 @@ def _function(floor: Callable[[Site], Array | float]) -> Rule:
 
 
 def _affine(site: Site) -> Array:
-    return _ARITHMETIC * (finite_magnitude(site["alpha"] * site.x) + abs(site["beta"]))
+    return _ARITHMETIC * (finite_magnitude(site["alpha"] * site.x) + float(abs(site["beta"])))
 
 
 def _sum_error(site: Site, magnitudes: Array) -> Array:
@@ -78,7 +78,9 @@ def _magnitudes_summed(site: Site) -> Array:
     return site.product({name: site.magnitude(name) for name in site.operands})
 
 
-def _convolution(site: Site) -> Array:
+def _convolution(site: Site) -> Array | float:
+    if not np.isfinite(site.operands["filter"]).all():
+        return np.inf  # padding may be multiplied by it, or skipped
     magnitudes = _magnitudes_summed(site)
     bound = _sum_error(site, magnitudes)
     kernel = dict(zip(site["filter_layout"], site.operands["filter"].shape, strict=True))
@@ -92,7 +94,7 @@ def _convolution(site: Site) -> Array:
         for shift in range(1, _WINOGRAD_REACH + 1):
             np.maximum(target[shift:], source[:-shift], out=target[shift:])
             np.maximum(target[:-shift], source[shift:], out=target[:-shift])
-    return np.add(bound, _WINOGRAD * nearby)
+    return np.asarray(bound + _WINOGRAD * nearby)
 
 
 def _product_of_elements(site: Site) -> Array:
@@ -108,7 +110,7 @@ def _nudged(site: Site, units: float) -> Array:
 
 
 def _logarithm_of_sum(site: Site) -> Array:
-    return np.add(_nudged(site, summing_units(site.terms)), _FUNCTION * (1 + site.y))
+    return np.asarray(_nudged(site, summing_units(site.terms)) + _FUNCTION * (1 + site.y))
 
 
 def _softmax(site: Site) -> Array:
@@ -142,7 +144,9 @@ def _resample(site: Site) -> Array | None:
     return np.where(np.isfinite(largest), _ARITHMETIC * (2 + length) * largest, np.inf)
 
 
-def _recurrent(site: Site) -> Array:
+def _recurrent(site: Site) -> Array | float:
+    if any(np.isinf(array).any() for array in site.operands.values()):
+        return np.inf  # whether the NaN of two infinities gets through a gate is left open
     units = summing_units(site["hidden_size"] + site.x.shape[-1])
     radii = {name: units * finite_magnitude(array) for name, array in site.operands.items()}
     largest = max(finite_magnitude(result).max() for result in site.results)

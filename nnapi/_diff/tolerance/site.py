@@ -46,7 +46,7 @@ class Site:
         first = next(iter(inputs.values()))
         if "filter" in inputs:
             channels = self.node.outputs[0].shape[options["input_layout"].index("c")]
-            return inputs["filter"].size // channels
+            return int(inputs["filter"].size // channels)
         if "window_dimensions" in options:
             return int(math.prod(options["window_dimensions"]))
         if self.node.op in PRODUCTS:
