@@ -24,8 +24,9 @@ def pixel_upload(
     if (wgpu := sys.modules.get("wgpu")) and isinstance(source, wgpu.GPUTexture):
         return _texture_upload(context, source, num_channels)
 
-    from nnapi.image._frames import frame_samples, is_decoded
-    from nnapi.image._samples import packed, rgba_channels
+    # Here, so that `import nnapi` does not load Pillow.
+    from nnapi._decoding.frames import frame_samples, is_decoded
+    from nnapi._decoding.samples import packed, rgba_channels
 
     if copy and is_decoded(source):
         source = frame_samples(source).copy(order="K")

@@ -8,11 +8,11 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal, TypeVar, Unpack, overload
 
+from nnapi._decoding.checks import whole
+from nnapi._decoding.decode import DecodeOptions, decode
+from nnapi._decoding.file import Source
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
-from nnapi.image._checks import whole
-from nnapi.image._decode import DecodeOptions, decode
-from nnapi.image._file import Source
 
 T = TypeVar("T")
 

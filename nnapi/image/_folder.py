@@ -4,7 +4,7 @@ import mimetypes
 import os
 from pathlib import Path
 
-from nnapi.image._file import SIGNATURE_BYTES, format_of
+from nnapi._decoding.file import SIGNATURE_BYTES, format_of
 
 
 def list_images(folder: Path) -> tuple[list[str], int]:

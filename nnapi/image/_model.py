@@ -8,10 +8,10 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, overload
 
 from nnapi._api.builder import MLGraphBuilder
+from nnapi._decoding.checks import one_of, whole, whole_pair
+from nnapi._decoding.frames import frame_samples
 from nnapi._graph.data_types import Array
 from nnapi.image._batch import prefetched
-from nnapi.image._checks import one_of, whole, whole_pair
-from nnapi.image._frames import frame_samples
 from nnapi.image._preprocess import LAYOUTS, PreprocessOptions, Recipe
 from nnapi.image._preprocessor import Preprocessor, Staged, stage
 

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.operand import MLOperand
-from nnapi.image._checks import finite, one_of, several, whole_pair
-from nnapi.image._resample import FILTERS, Sampling, resample
+from nnapi._decoding.checks import finite, one_of, several, whole_pair
+from nnapi.image._resample import FILTERS, Plan, Sampling, resample, rows_go_first
 
 LAYOUTS = ("nchw", "nhwc")
 DATA_TYPES = ("float32", "float16", "uint8")
@@ -88,15 +88,18 @@ class Recipe:
         rows, columns = self._resized(height, width)
         return self._window(height, rows, self.size[0]), self._window(width, columns, self.size[1])
 
+    def rows_first(self, height: int, width: int) -> bool:
+        return rows_go_first((height, width), self._resized(height, width))
+
     def apply(
         self,
         builder: MLGraphBuilder,
         pixels: MLOperand,
         samplings: MLOperand,
-        largest_steps: tuple[float, float],
+        plan: Plan,
     ) -> MLOperand:
         """Add the nodes, for pixels that are already cut to their windows."""
-        levels = resample(builder, pixels, samplings, largest_steps, self.size, self.interpolation)
+        levels = resample(builder, pixels, samplings, plan, self.size, self.interpolation)
         mean, std = np.array(self.mean), np.array(self.std)
         gain, offset = (builder.constant(it.astype("f4")) for it in (self.scale / std, mean / std))
         result = levels * gain - offset
@@ -164,4 +167,5 @@ def preprocess(
     starts = [rows.pixels.start, columns.pixels.start, 0]
     needed = builder.slice(pixels, starts, [down.length, along.length, channels])
     samplings = builder.constant(np.array([down, along], np.float32))
-    return recipe.apply(builder, needed, samplings, (down.step, along.step))
+    plan = Plan((down.step, along.step), recipe.rows_first(height, width))
+    return recipe.apply(builder, needed, samplings, plan)

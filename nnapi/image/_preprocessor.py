@@ -13,10 +13,10 @@ from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
+from nnapi._decoding.samples import copy_samples
 from nnapi._graph.data_types import Array
 from nnapi.image._preprocess import Recipe
-from nnapi.image._resample import FILTERS
-from nnapi.image._samples import copy_samples
+from nnapi.image._resample import FILTERS, Plan
 
 _SIZES_PER_DOUBLING = 3
 _MOST_GRAPHS = 16
@@ -25,7 +25,7 @@ _MOST_GRAPHS = 16
 class Staged(NamedTuple):
     """An image that is ready to upload."""
 
-    largest_steps: tuple[float, float]
+    plan: Plan
     inputs: dict[str, Array]
 
 
@@ -49,7 +49,8 @@ def stage(recipe: Recipe, samples: Array) -> Staged:
     )
     pixels = np.zeros((height, width, samples.shape[2]), np.uint8)
     copy_samples(samples[rows.pixels, columns.pixels], pixels[: down.length, : along.length])
-    return Staged(steps, {"pixels": pixels, "samplings": np.array([down, along], np.float32)})
+    plan = Plan(steps, recipe.rows_first(*samples.shape[:2]))
+    return Staged(plan, {"pixels": pixels, "samplings": np.array([down, along], np.float32)})
 
 
 def _rounded_up(step: float) -> float:
@@ -63,11 +64,11 @@ class Preprocessor:
     def __init__(self, context: MLContext, recipe: Recipe) -> None:
         self._context = context
         self._recipe = recipe
-        self._resizers: dict[tuple[float, float], _Resizer] = {}
+        self._resizers: dict[Plan, _Resizer] = {}
 
     def run(self, image: Staged, output: MLTensor) -> None:
-        resizer = self._resizers.pop(image.largest_steps, None) or self._build(image)
-        self._resizers[image.largest_steps] = resizer
+        resizer = self._resizers.pop(image.plan, None) or self._build(image)
+        self._resizers[image.plan] = resizer
         if len(self._resizers) > _MOST_GRAPHS:
             del self._resizers[next(iter(self._resizers))]
         for name, array in image.inputs.items():
@@ -80,5 +81,5 @@ class Preprocessor:
         for name, array in image.inputs.items():
             operands[name] = builder.input(name, array.shape, array.dtype)
             tensors[name] = self._context.create_tensor(array.shape, array.dtype, writable=True)
-        result = self._recipe.apply(builder, **operands, largest_steps=image.largest_steps)
+        result = self._recipe.apply(builder, **operands, plan=image.plan)
         return _Resizer(builder.build({"image": result}), tensors)

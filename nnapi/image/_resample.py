@@ -47,6 +47,18 @@ class Sampling(NamedTuple):
     length: int  # the input's pixels; anything after them is padding
 
 
+class Plan(NamedTuple):
+    """What is fixed when the graph is built."""
+
+    largest_steps: tuple[float, float]
+    rows_first: bool
+
+
+def rows_go_first(shape: tuple[int, int], resized: tuple[int, int]) -> bool:
+    """Pillow's choice of order, which shows where a cubic overshoots and is clipped."""
+    return shape[0] - resized[0] > 2 * max(shape[1] - resized[1], 0)
+
+
 class _Bands(NamedTuple):
     indices: MLOperand  # blocks x band
     weights: MLOperand  # blocks x _BLOCK x band
@@ -57,7 +69,7 @@ def resample(
     builder: MLGraphBuilder,
     pixels: MLOperand,
     samplings: MLOperand,
-    largest_steps: tuple[float, float],
+    plan: Plan,
     size: tuple[int, int],
     interpolation: str,
 ) -> MLOperand:
@@ -67,21 +79,36 @@ def resample(
     """
     height, width, channels = pixels.shape
     down, along = (
-        _bands(
-            builder, sampling, pixels.shape[axis], largest_steps[axis], size[axis], interpolation
+        _bands(builder, sampling, pixels.shape[axis], step, size[axis], interpolation)
+        for axis, (sampling, step) in enumerate(
+            zip(builder.split(samplings, 2), plan.largest_steps, strict=True)
         )
-        for axis, sampling in enumerate(builder.split(samplings, 2))
     )
-    strip_height = max(1, _STRIP_SAMPLES // (width * channels))
-    heights = [min(strip_height, height - top) for top in range(0, height, strip_height)]
-    # Columns come first, as in Pillow. The order shows where a cubic overshoots and is clipped.
-    narrowed = []
-    for strip in builder.split(pixels, heights):
-        rows = strip.shape[0]
-        columns = builder.transpose(builder.reshape(strip, [rows, width * channels]))
-        columns = _filtered(builder, builder.reshape(columns, [width, channels * rows]), along)
-        narrowed.append(builder.transpose(builder.reshape(columns, [size[1] * channels, rows])))
-    return builder.reshape(_filtered(builder, builder.concat(narrowed, 0), down), [*size, channels])
+
+    def resize_rows(matrix: MLOperand) -> MLOperand:
+        strips = _strips(builder, matrix, axis=1)
+        return builder.concat([_filtered(builder, strip, down) for strip in strips], 1)
+
+    def resize_columns(matrix: MLOperand) -> MLOperand:
+        results = []
+        for strip in _strips(builder, matrix, axis=0):
+            rows = strip.shape[0]
+            columns = builder.reshape(builder.transpose(strip), [width, channels * rows])
+            columns = builder.reshape(
+                _filtered(builder, columns, along), [size[1] * channels, rows]
+            )
+            results.append(builder.transpose(columns))
+        return builder.concat(results, 0)
+
+    first, second = (resize_rows, resize_columns)[:: 1 if plan.rows_first else -1]
+    matrix = builder.reshape(pixels, [height, width * channels])
+    return builder.reshape(second(first(matrix)), [*size, channels])
+
+
+def _strips(builder: MLGraphBuilder, matrix: MLOperand, axis: int) -> list[MLOperand]:
+    length, most = matrix.shape[axis], max(1, _STRIP_SAMPLES // matrix.shape[1 - axis])
+    lengths = [min(most, length - start) for start in range(0, length, most)]
+    return builder.split(matrix, lengths, axis=axis)
 
 
 def _bands(

@@ -37,7 +37,7 @@ def reference_context():
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(
     ("pixels", "size", "resize"),
-    [(photo(), (56, 56), 64), (harsh(23, 130), (50, 35), (50, 41))],
+    [(photo(), (56, 56), 64), (harsh(130, 23), (35, 50), (41, 50))],
     ids=["photo", "noise stretched"],
 )
 def test_it_matches_pillow_on_every_backend(backend_context, pixels, size, resize, interpolation):
@@ -65,9 +65,10 @@ def test_any_shape_matches_pillow_padded_or_not(reference_context, shape, size, 
     assert distance(padded, expected).max() <= 2
 
 
-def test_a_large_photo_goes_through_in_strips(reference_context):
-    pixels = np.tile(photo(), (10, 9, 1))
-    assert pixels.size > 8 * _resample._STRIP_SAMPLES
+@pytest.mark.parametrize("tiles", [(10, 9, 1), (15, 4, 1)], ids=["wide", "tall"])
+def test_a_large_photo_goes_through_in_strips(reference_context, tiles):
+    pixels = np.tile(photo(), tiles)
+    assert pixels.size > 5 * _resample._STRIP_SAMPLES
     options = {"resize": 256, "interpolation": "bicubic", "scale": 1}
     [actual] = run(reference_context, pixels, 224, **options)
     assert distance(actual, pillow_preprocess(pixels, (224, 224), **options)).max() <= 2
@@ -84,7 +85,7 @@ def test_a_crop_alone_keeps_the_pixels(backend_context, data_type, white):
 def test_many_sizes_share_few_graphs(backend_context):
     recipe = Recipe.checked(3, 24, "nchw", "float32", resize=28, scale=1)
     preprocessor = _preprocessor.Preprocessor(backend_context, recipe)
-    for height, width in [(55, 90), (300, 36), (45, 45), (44, 37), (46, 200), (56, 50)]:
+    for height, width in [(55, 90), (36, 400), (45, 45), (44, 37), (46, 200), (56, 50)]:
         pixels = photo()[:height, :width]
         expected = pillow_preprocess(pixels, (24, 24), 28, scale=1)
         assert distance(run_padded(preprocessor, pixels)[0], expected).max() <= 2

@@ -13,6 +13,7 @@ def ray_batch(tmp_path, monkeypatch):
     """The example, with a Ray that keeps to this machine."""
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only, on Linux too
     monkeypatch.setenv("GRPC_DNS_RESOLVER", "native")  # which asks no name server about localhost
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or they starve beside other tests
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # Even with statistics off, Ray asks the clouds' metadata servers unless this file exists.
     monkeypatch.setenv("HOME", str(tmp_path))

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from nnapi._decoding.codecs import pillow_samples
+from nnapi._decoding.decode import decode
+from nnapi._decoding.samples import converted
 from nnapi._graph.data_types import Array
-from nnapi.image._codecs import pillow_samples
-from nnapi.image._decode import decode
-from nnapi.image._samples import converted
 
 
 def is_decoded(source: object) -> bool:

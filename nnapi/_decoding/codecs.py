@@ -15,8 +15,8 @@ import simplejpeg  # type: ignore[import-untyped]
 from PIL import Image, ImageCms
 from PIL.ExifTags import Base as Tag
 
+from nnapi._decoding.samples import WHITE, as_stored, rescaled, rgba_channels
 from nnapi._graph.data_types import Array
-from nnapi.image._samples import WHITE, as_stored, rescaled, rgba_channels
 
 # Without a handler, libpng's remarks on sound files would land on standard error.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())

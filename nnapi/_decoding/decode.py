@@ -7,11 +7,11 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nnapi._decoding.checks import fraction_pair, one_of, positive_range, whole, whole_pair
+from nnapi._decoding.file import Source, open_image
+from nnapi._decoding.samples import OUTPUT_TYPES, WHITE, converted, packed
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
-from nnapi.image._checks import fraction_pair, one_of, positive_range, whole, whole_pair
-from nnapi.image._file import Source, open_image
-from nnapi.image._samples import OUTPUT_TYPES, WHITE, converted, packed
 
 MAX_PIXELS = 2**27
 

@@ -24,10 +24,10 @@ from PIL import (
 )
 from PIL.ExifTags import Base as Tag
 
+from nnapi._decoding.codecs import CODECS, channel_count
+from nnapi._decoding.samples import swaps_axes, upright
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
-from nnapi.image._codecs import CODECS, channel_count
-from nnapi.image._samples import swaps_axes, upright
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
