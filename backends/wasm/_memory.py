@@ -41,8 +41,9 @@ class LinearMemory:
             data = self.extern.data_ptr(store)
         self.nbytes = pages * _PAGE_BYTES
         base = ctypes.addressof(data.contents)
-        self._reserved = (ctypes.c_ubyte * CAPACITY).from_address(base)
-        vars(self._reserved)["owners"] = (self.extern, store)
+        reserved = (ctypes.c_ubyte * CAPACITY).from_address(base)
+        vars(reserved)["owners"] = (self.extern, store)
+        self._reserved = memoryview(reserved)
         _prefer_huge_pages(base + _HUGE_PAGES_FROM, CAPACITY - _HUGE_PAGES_FROM)
 
     def cover(self, end: int) -> None:

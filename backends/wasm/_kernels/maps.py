@@ -1,6 +1,7 @@
 """Maps and strided copies, for map.c."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,20 +14,7 @@ from nnapi._graph.data_types import ITEM_SIZES, Shape
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._calls import Call, Encoded, Target, Word, divide_up
 
-_HARD = {
-    "pow",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "tanh",
-    "erf",
-    "sigmoid",
-    "gelu",
-}
+_HARD = re.compile("pow|exp|log|sin|cos|tan|erf|sigmoid|gelu")  # and expm1, log1p and tanh
 
 
 class _Operand(NamedTuple):
@@ -63,7 +51,7 @@ def encode_map(step: Map, target: Target) -> Encoded:
     for (name, slots, _), offset in zip(operations, offsets[len(inputs) :], strict=True):
         instructions += [target.symbols[name], *(*slots, 0, 0)[:3], offset]
     tiling = _Tiling(step.output, inputs, elements)
-    hard = sum(instruction.op in _HARD for instruction in step.instructions)
+    hard = sum(1 for operation in operations if _HARD.match(operation.name))
     each = len(sizes) * _tuning.SIMPLE_ELEMENT + hard * _tuning.HARD_ELEMENT
     arguments = [*tiling.words(offsets), len(operations), instructions]
     return "map", [Call("map", arguments, tiling.tiles, tiling.nanoseconds(each))]
