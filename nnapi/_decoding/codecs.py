@@ -18,8 +18,9 @@ from PIL.ExifTags import Base as Tag
 from nnapi._decoding.samples import WHITE, as_stored, rescaled, rgba_channels
 from nnapi._graph.data_types import Array
 
-# Without a handler, libpng's remarks on sound files would land on standard error.
+# Without a handler, these libraries' remarks on a file would land on standard error.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 _GRAY_MODES = ("1", "L", "I", "F")
 _JPEG_DAMAGE = re.compile("premature end|bad .* code|instead of RST", re.IGNORECASE)
@@ -90,7 +91,7 @@ def _tiff(image: Any, data: bytes, orientation: int) -> Array:
     photometric = tags.get(Tag.PhotometricInterpretation, _TIFF_WHITE_IS_ZERO)
     samples = imagecodecs.tiff_decode(data)  # even for Pillow's sake, which would print its errors
     if (
-        bits not in (8, 16)
+        bits not in (1, 8, 16)
         or photometric not in (_TIFF_WHITE_IS_ZERO, _TIFF_BLACK_IS_ZERO, _TIFF_RGB)
         or tags.get(Tag.SampleFormat, (_TIFF_UNSIGNED,))[0] != _TIFF_UNSIGNED
         or _TIFF_PREMULTIPLIED in tags.get(Tag.ExtraSamples, ())
@@ -100,6 +101,8 @@ def _tiff(image: Any, data: bytes, orientation: int) -> Array:
         return rescaled(samples, 2**bits - 1, "uint16") if 8 < bits < 16 else samples
     if tags.get(Tag.PlanarConfiguration) == _TIFF_PLANAR and samples.ndim == 3:
         samples = np.moveaxis(samples, 0, 2)
+    if bits == 1:
+        samples = rescaled(samples, 1, "uint8")
     return ~samples if photometric == _TIFF_WHITE_IS_ZERO else samples
 
 

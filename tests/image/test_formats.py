@@ -1,3 +1,4 @@
+import contextlib
 import io
 import struct
 import zlib
@@ -75,6 +76,7 @@ LOSSLESS = {
     "tiff palette": (saved(RGB, "TIFF", "P"), PALETTE),
     "tiff cmyk": (saved(RGB, "TIFF", "CMYK"), RGB),
     "tiff fax": (saved(BILEVEL[..., 0], "TIFF", "1", compression="group4"), BILEVEL),
+    "tiff bilevel negative": (tiff(BILEVEL[..., 0] == 0, photometric="miniswhite"), BILEVEL),
     "tiff 16": (tiff(deep(RGB)), deep(RGB)),
     "tiff 16 big-endian tiles": (tiff(deep(RGB), byteorder=">", tile=(32, 32)), deep(RGB)),
     "tiff 16 planes": (
@@ -153,6 +155,14 @@ def test_damage_inside_a_file_is_refused(form, capfd):
     middle = len(data) // 2
     with pytest.raises(OperationError, match="cannot decode"):
         decode(data[:middle] + b"\xff\xd9" * 100 + data[middle + 200 :])
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_damaged_fax_prints_nothing(capfd):
+    data = FORMS["tiff fax"][0]
+    for position in range(20, 200, 20):
+        with contextlib.suppress(OperationError):
+            decode(data[:position] + b"\x01" + data[position + 1 :])
     assert capfd.readouterr() == ("", "")
 
 
