@@ -5,8 +5,9 @@ import numpy as np
 from nnapi._diff.tolerance.site import PRODUCTS
 from nnapi._diff.trace import Trace
 from nnapi._fuzz.draft import Draft, Unsuitable
+from nnapi._fuzz.motifs import MOTIFS
 from nnapi._fuzz.recipes import RECIPES
-from nnapi._graph.data_types import DATA_TYPES
+from nnapi._graph.data_types import DATA_TYPES, FLOAT_TYPES
 from nnapi._graph.graph import Value
 from nnapi._graph.operators import OPERATORS
 from nnapi._graph.operators.definition import Accepts
@@ -30,17 +31,23 @@ def random_trace(seed: int) -> Trace:
     """A graph with its inputs and every value in it, which depend on the seed alone."""
     draft = Draft(seed)
     length = draft.between(2, _MOST_NODES)
-    data_type = draft.pick(*DATA_TYPES, *["float32"] * 11, *["float16"] * 3)
-    rank = draft.pick(4, 4, 4, 3, 2, draft.between(0, 6))
-    draft.values.append(draft.input(draft.data(draft.shape(rank), data_type)))
     with np.errstate(all="ignore"):
         while len(draft.nodes) < length:
             nodes, values = len(draft.nodes), len(draft.values)
             try:
-                _grow(draft)
+                (_grow if draft.values else _start)(draft)
             except Unsuitable:
                 del draft.nodes[nodes:], draft.values[values:]
     return draft.finish()
+
+
+def _start(draft: Draft) -> None:
+    data_type = draft.pick(*DATA_TYPES, *["float32"] * 11, *["float16"] * 3)
+    if data_type in FLOAT_TYPES and draft.chance(0.12):
+        draft.pick(*MOTIFS)(draft, data_type)
+    else:
+        rank = draft.pick(4, 4, 4, 3, 2, draft.between(0, 6))
+        draft.values.append(draft.input(draft.data(draft.shape(rank), data_type)))
 
 
 def _grow(draft: Draft) -> None:

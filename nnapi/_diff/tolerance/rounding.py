@@ -86,8 +86,8 @@ def _convolution(site: Site) -> Array | float:
     kernel = dict(zip(site["filter_layout"], site.operands["filter"].shape, strict=True))
     if kernel["h"] == kernel["w"] == 1:
         return bound
-    # Winograd's transforms spread each rounding error over a tile of outputs.
-    nearby = finite_magnitude(magnitudes).astype(np.float32)
+    # Winograd's transforms spread each rounding error over a tile of outputs, and each NaN too.
+    nearby = np.where(np.isnan(magnitudes), np.inf, magnitudes).astype(np.float32)
     for axis in map(site["input_layout"].index, "hw"):
         source = np.moveaxis(nearby.copy(), axis, 0)
         target = np.moveaxis(nearby, axis, 0)
