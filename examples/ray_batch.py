@@ -1,6 +1,6 @@
 """Classify a folder of images with Ray Data, on one machine or on a cluster.
 
-    pip install "nnapi[ray]"
+    pip install ".[ray]"
     python examples/ray_batch.py model.onnx photos/ results/ --actors 4
 
 Every machine must be able to read the model (a shared path, or hf://OWNER/REPO/FILE) and the

@@ -52,6 +52,7 @@ def _save(path: str, arrays: Mapping[str, Array]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    run_images.check_options(arguments)
     with context_for(arguments.backend, arguments.threads) as context:
         model = load_onnx(arguments.model, context)
         if arguments.images is not None:

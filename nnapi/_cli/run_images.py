@@ -62,6 +62,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--layout", choices=LAYOUTS, help="(default: as the model's shape suggests)")
 
 
+def check_options(arguments: argparse.Namespace) -> None:
+    """Refuse options that would have no effect."""
+    if arguments.images is not None and (arguments.input or arguments.dim):
+        raise ValueError("--input and --dim cannot be used with --images")
+    for_images = (*_PREPROCESSING, "labels", "top", "size", "layout")
+    if arguments.images is None and any(getattr(arguments, it) is not None for it in for_images):
+        raise ValueError("--labels, --top and the preprocessing options need --images")
+
+
 def _sides(text: str) -> list[int]:
     return [positive_integer(side) for side in text.lower().split("x", 1)]
 

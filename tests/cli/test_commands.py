@@ -96,6 +96,12 @@ def test_bad_input_gets_a_short_message(capsys, command, words, cause):
     assert not printed.out
 
 
+@pytest.mark.parametrize("options", [["--top=3"], ["--images=.", "--input=both.npz"]])
+def test_run_refuses_options_that_would_have_no_effect(capsys, options):
+    assert main(["run", "add.onnx", *options]) == 2
+    assert "--images" in capsys.readouterr().err
+
+
 def test_names_cannot_drive_the_terminal(capsys):
     model = onnx.load("add.onnx")
     model.graph.output[0].name = model.graph.node[0].output[0] = "[red]\x1b[2J\n名"
