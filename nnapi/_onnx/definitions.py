@@ -15,6 +15,7 @@ from nnapi._onnx.tensor import Tensor
 from nnapi._onnx.weights import type_name
 
 _EXPANSIONS_KEPT = 16
+_REJECTIONS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError)
 _INEXPRESSIBLE_FUNCTIONS = ("Bernoulli", "SequenceMap")  # which need randomness or sequences
 
 
@@ -51,9 +52,12 @@ def _expand(node: Node, inputs: Sequence[Tensor | None]) -> Body:
         serialized = schema.get_function_with_opset_version(version)
     else:
         types = [_type_of(tensor).SerializeToString() for tensor in inputs]
-        serialized = schema.get_context_dependent_function_with_opset_version(
-            version, node.serialized, types
-        )
+        try:
+            serialized = schema.get_context_dependent_function_with_opset_version(
+                version, node.serialized, types
+            )
+        except _REJECTIONS as error:
+            raise ValueError(error) from None
     function = onnx.FunctionProto.FromString(serialized)
     if not function.node:
         raise NotSupportedError("ONNX defines no function for these inputs and attributes")
@@ -82,7 +86,7 @@ def inferred_outputs(node: Node, inputs: Sequence[Tensor | None]) -> list[tuple[
             values,
             opset_imports=[onnx.helper.make_opsetid("", node.opset)],
         )
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+    except _REJECTIONS as error:
         raise ValueError(error) from None
     outputs = []
     for name in filter(None, node.outputs):

@@ -220,7 +220,7 @@ class OnnxModel:
         outputs, given = {}, set(emitter._inputs.values())
         for name, spec in self._outputs.items():
             if (found := tensors[name].data_type) != spec.data_type:
-                raise self._damaged(f"the output {name!r} is {found}, not {spec.data_type}")
+                raise self._unbuildable(f"the output {name!r} is {found}, not {spec.data_type}")
             if tensors[name].size:
                 operand = emitter.operand(tensors[name])
                 if operand._value.constant or operand._value in given:
@@ -232,12 +232,12 @@ class OnnxModel:
     def _blame(self, error: MisfitError, inputs: Mapping[str, Tensor]) -> Exception:
         """If the caller had no sizes to choose, the fault is the file's."""
         if not self._deciding and all(self._inputs[it].shape == inputs[it].shape for it in inputs):
-            return self._damaged(str(error))
+            return self._unbuildable(str(error))
         shapes = ", ".join(f"{name!r}: {list(tensor.shape)}" for name, tensor in inputs.items())
         return TypeError(f"the model does not take these inputs ({shapes}): {error}")
 
-    def _damaged(self, problem: str) -> OperationError:
-        return OperationError(f"the model {self._source.name!r} is damaged: {problem}")
+    def _unbuildable(self, problem: str) -> OperationError:
+        return OperationError(f"the model {self._source.name!r} cannot be built: {problem}")
 
 
 def _feed(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -122,6 +122,12 @@ def test_a_broken_graph_is_explained(load, body, message):
         load("g (float[2] x) => (float[2] y) " + body).graph()
 
 
+def test_arguments_that_onnxs_own_function_rejects(load):
+    text = "g (uint8[8] x) => (uint8[N] y) { y = Pack<bits=99>(x) }"
+    with pytest.raises(nnapi.OperationError, match=r"'Pack y' fails.*bits"):
+        load(text, opset=29).graph()
+
+
 def test_sizes_that_lie_are_refused_before_memory_is_taken(save):
     head = "g (float[1] x) => (float[N] y) <int64[1] n = {1000000000000}, int64 one = {1}>"
     lying = parse(head + "{ y = Add(x, w) }", w=np.float32([1]))

@@ -59,7 +59,10 @@ def test_outputs_that_are_inputs_constants_or_each_other(load, agrees):
 
 
 def test_local_functions_with_attributes_and_defaults(load):
-    model = load("""g (float[2] x) => (float[2] y) { h = local.Twice<slope=0.5>(x) y = local.Leak(h) }
+    model = load("""g (float[2] x) => (float[2] y) {
+            h = local.Twice<slope=0.5>(x)
+            y = local.Leak(h)
+        }
         <domain: "local", opset_import: ["": 21]>
         Leak <slope: float = 0.1> (x) => (y) { y = LeakyRelu<alpha: float = @slope>(x) }
         <domain: "local", opset_import: ["": 21, "local": 1]>
