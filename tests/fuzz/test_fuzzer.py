@@ -1,4 +1,5 @@
 import json
+import zlib
 from collections import Counter
 
 import numpy as np
@@ -21,8 +22,8 @@ def traces():
 
 
 def test_random_graphs_agree(context, configuration):
-    """Each WASM binary gets graphs of its own."""
-    first = 1000 * len(configuration)
+    """Each configuration gets graphs of its own."""
+    first = zlib.crc32(configuration.encode())
     seeds = range(first, first + GRAPHS[context.backend])
     findings = [it for seed in seeds for it in fuzz(seed, {configuration: context})]
     assert [(it.seed, it.problem, it.listing()) for it in findings] == []
