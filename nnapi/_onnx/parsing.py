@@ -155,7 +155,7 @@ class _Parser:
         schema = _schema(op, opset)
         if schema is None:
             function = self._functions.get((op, proto.overload))
-            body = function and self._local_function(op, function, arguments, scope)
+            body = self._local_function(op, function, arguments, scope) if function else None
             return Node(op, label, inputs, outputs, function=body)
         _check_against(schema, label, inputs, outputs, arguments)
         attributes = {it.name: self._attribute(it, scope) for it in arguments}
@@ -214,7 +214,8 @@ def _check_against(
     types = {attribute.name: attribute.type for attribute in attributes}
     for name, declared in schema.attributes.items():
         if name in types:
-            require(types[name] == int(declared.type), f"has a {name} of the wrong type")
+            expected: Any = declared.type  # onnx's type stubs leave out that it is a number
+            require(types[name] == int(expected), f"has its {name} in the wrong type")
         else:
             require(not declared.required, f"lacks its attribute {name}")
     require(schema.name != "Constant" or len(types) == 1, "needs exactly one value")

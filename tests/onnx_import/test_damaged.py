@@ -111,7 +111,7 @@ def test_a_file_that_is_not_onnx(tmp_path, wasm, contents):
         ("{ y = Neg(x) y = Abs(x) }", "two nodes write the tensor 'y'"),
         ("{ y = Add(x) }", "the Add node 'Add y' has 1 inputs"),
         ("{ y = Concat(x) }", "lacks its attribute axis"),
-        ("{ y = Softmax<axis=0.5>(x) }", "axis of the wrong type"),
+        ("{ y = Softmax<axis=0.5>(x) }", "axis in the wrong type"),
         ("{ y = Softmax<axis=3>(x) }", "'Softmax y' fails: axis 3 is out of range"),
         ("{ y = Shape(x) }", "the output 'y' is int64, not float32"),
         ("{ y = local.F(x) }" + FUNCTION + "F (x) => (y) { y = local.F(x) }", "calls itself"),
