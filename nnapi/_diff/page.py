@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nnapi._cli.terminal import printable
 from nnapi._diff import summary
 from nnapi._diff.evidence import HeatMap
 from nnapi._diff.report import DiffReport, NodeRecord
+from nnapi._text import printable
 
 _WIDTH, _HEIGHT = 900, 170  # of a chart's plot
 _DECADES = 10  # shown, up to an error as large as the tensor's values

@@ -5,11 +5,11 @@ import shlex
 import zipfile
 from pathlib import Path
 
-from nnapi._cli.terminal import printable
 from nnapi._diff.archive import write_array
 from nnapi._diff.report import DEFAULT_REFERENCE, DiffReport, Fault
 from nnapi._diff.summary import describe_fault
 from nnapi._files import atomic_write
+from nnapi._text import printable
 
 
 def save_repros(report: DiffReport, folder: Path) -> list[Path]:

@@ -8,9 +8,9 @@ from decimal import ROUND_UP, Context
 from rich.console import Console
 from rich.table import Table
 
-from nnapi._cli.terminal import printable
 from nnapi._diff.measure import Difference
 from nnapi._diff.report import BackendReport, DiffReport, Fault, NodeRecord
+from nnapi._text import printable
 
 _FAULTS_SHOWN = 8
 _NODES_SHOWN = 12

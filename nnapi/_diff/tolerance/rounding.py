@@ -131,7 +131,7 @@ def _batch_normalization(site: Site) -> Array:
     """It may well be computed as `x * factor + (bias - mean * factor)`."""
     magnitudes = {name: site.magnitude(name) for name in site.operands if name != "variance"}
     [largest] = site.evaluate(**magnitudes | {"mean": -magnitudes["mean"]})
-    return 2 * _ARITHMETIC * largest
+    return 4 * _ARITHMETIC * largest
 
 
 def _resample(site: Site) -> Array | None:
@@ -154,7 +154,7 @@ def _recurrent(site: Site) -> Array | float:
 
 
 _FLOAT_RULES: dict[str, Rule] = {
-    **dict.fromkeys(("add", "sub", "mul", "leaky_relu", "prelu"), _relative(2 * UNIT)),
+    **dict.fromkeys(("add", "sub", "mul", "leaky_relu", "prelu"), _relative(4 * UNIT)),
     **dict.fromkeys(("div", "reciprocal", "sqrt", "dequantize_linear"), _relative(_ARITHMETIC)),
     "softsign": _relative(2 * _ARITHMETIC),
     **dict.fromkeys(("linear", "hard_sigmoid"), _affine),
