@@ -8,13 +8,14 @@ from pathlib import Path
 from rich.markup import escape
 
 from nnapi._cli.inputs import add_input_options, read_inputs
-from nnapi._cli.terminal import print_json, printable, progress_bar, say
+from nnapi._cli.terminal import print_json, progress_bar, say
 from nnapi._diff.comparison import Comparison
 from nnapi._diff.page import render_page
 from nnapi._diff.summary import summarise
 from nnapi._diff.tolerance import Tolerance
 from nnapi._files import atomic_write
 from nnapi._onnx import load_onnx
+from nnapi._text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,15 +10,9 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
+from nnapi._text import printable
+
 _UNWRAPPED_WIDTH = 10_000
-
-
-def printable(text: object) -> str:
-    """The text on one line, with control characters written as escapes."""
-    return "".join(
-        character if character.isprintable() else character.encode("unicode_escape").decode()
-        for character in str(text)
-    )
 
 
 def _console(*, stderr: bool = False) -> Console:
