@@ -91,7 +91,8 @@ def _pow(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _relu(node: Node, input: Tensor) -> Tensor:
-    return input.apply("Max", 0) if input.data_type == "int64" else input.apply("Relu")
+    # ONNX Runtime cannot open a model in which a Clip follows a Relu of integers.
+    return input.apply("Relu") if input.data_type == "float32" else input.apply("Max", 0)
 
 
 def _prelu(node: Node, input: Tensor, slope: Tensor) -> Tensor:

@@ -101,6 +101,12 @@ def wrapping_at_each_node(s: Sampler) -> Outputs:
     return [(x + x) / 2, 1 / x * x, s.builder.greater(x + 1, x)]
 
 
+@family.add(_ROW, types=("int8", "int32", "int64"))
+def relu_then_clamp(s: Sampler) -> Outputs:
+    x = s.builder.relu(s.given(edge_values(s.data_type)))
+    return s.builder.clamp(x, min_value=0, max_value=6)
+
+
 @family.add(_ROW, types=FLOAT32)
 def zero_padding_before_a_pool(s: Sampler) -> Outputs:
     """These zeros count, unlike the pool's own padding."""
