@@ -68,6 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         for line, style in summarise(report):
             say(line, style)
-    for script in report.save_repro(arguments.repro) if arguments.repro else ():
-        say(f"reproduce with: sh {shlex.quote(str(script))}", stderr=arguments.json)
+    if scripts := report.save_repro(arguments.repro) if arguments.repro else []:
+        others = f", and so on to {scripts[-1].name}" if scripts[1:] else ""
+        say(f"reproduce with: sh {shlex.quote(str(scripts[0]))}{others}", stderr=arguments.json)
     return 0 if report.ok else 1

@@ -30,6 +30,10 @@ def figure(number: float | None) -> str:
     return f"{number:.1e}" if number else "0"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def describe_node(node: NodeRecord) -> str:
     return f"{node.label} ({node.op})" if node.label else node.name
 
@@ -69,7 +73,7 @@ def describe_non_finite(node: NodeRecord) -> str:
 def verdict(run: BackendReport) -> str:
     if run.error is not None:
         return "failed"
-    return f"{len(run.faults)} fault{'s' * (len(run.faults) > 1)}" if run.faults else "agrees"
+    return counted(len(run.faults), "fault") if run.faults else "agrees"
 
 
 def overview(run: BackendReport) -> list[str]:
@@ -93,7 +97,9 @@ OVERVIEW_HEADERS = ("backend", "verdict", "time", "output error", "worst local e
 def heading(report: DiffReport) -> str:
     given = report._tolerance
     within = f", rtol {given.rtol:g}, atol {given.atol:g}" if given else ""
-    return f"{report.model}: {report._node_count:,} nodes against {report.reference}{within}"
+    return (
+        f"{report.model}: {counted(report._node_count, 'node')} against {report.reference}{within}"
+    )
 
 
 def notes(report: DiffReport) -> Iterator[Line]:
@@ -119,8 +125,8 @@ def summarise(report: DiffReport) -> list[Line]:
         lines += [(f"  {line}", "") for line in describe_difference(fault.difference)]
     remarks = list(notes(report))
     if len(faults) > _FAULTS_SHOWN:
-        hidden = len(faults) - _FAULTS_SHOWN
-        remarks.insert(0, (f"{hidden} more faults are in the JSON and HTML reports", "bold red"))
+        hidden = counted(len(faults) - _FAULTS_SHOWN, "more fault")
+        remarks.insert(0, (f"the JSON and HTML reports have {hidden}", "bold red"))
     if remarks:
         lines += [("", ""), *remarks]
     return [(printable(text), style) for text, style in lines]
