@@ -13,7 +13,7 @@ from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._adapters import device_for
 from nnapi.backends.webgpu._executable import WebGPUExecutable
 from nnapi.backends.webgpu._native import translated_errors
-from nnapi.backends.webgpu._tensor import Tensor
+from nnapi.backends.webgpu._tensors import Tensor
 from nnapi.backends.webgpu._textures import import_texture
 
 
@@ -24,7 +24,7 @@ class WebGPUBackend:
 
     @property
     def accelerated(self) -> bool:
-        return self._device.is_hardware
+        return not self._device.limits.is_software
 
     @property
     def device(self) -> wgpu.GPUDevice:
@@ -45,7 +45,8 @@ class WebGPUBackend:
             "api": adapter["backend_type"],
             "driver": adapter["description"],
             "features": sorted(self.device.features),
-            "limits": self._device.limits._asdict(),
+            "max_buffer_bytes": self._device.limits.buffer_bytes,
+            "max_binding_bytes": self._device.limits.binding_bytes,
             "wgpu": wgpu.__version__,
         }
 

@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 import wgpu
@@ -21,7 +22,7 @@ from nnapi.backends.webgpu._shaders import Shader
 
 _THREADS = min(os.cpu_count() or 1, 8)
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
-_BYTES_PER_COPIER = 1 << 20
+_BYTES_PER_COPIER = 2 << 20
 _SPIN_SECONDS = 0.02  # waking from sleep would add a noticeable share to any shorter run
 
 
@@ -33,14 +34,29 @@ def bytes_of(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
+class Region(NamedTuple):
+    buffer: wgpu.GPUBuffer
+    offset: int
+    size: int
+
+
+class Call(NamedTuple):
+    """A shader with its resources, by their names in its source."""
+
+    shader: Shader
+    regions: Mapping[str, Region]
+    workgroups: int
+    textures: Mapping[str, wgpu.GPUTextureView] = MappingProxyType({})
+
+
 class Device:
     def __init__(self, gpu: wgpu.GPUDevice) -> None:
         self.gpu = gpu
-        self.is_hardware = is_hardware(gpu.adapter)
         self.limits = Limits(
             buffer_bytes=gpu.limits["max-buffer-size"] // 16 * 16,
             binding_bytes=gpu.limits["max-storage-buffer-binding-size"],
             workgroup_bytes=gpu.limits["max-compute-workgroup-storage-size"],
+            is_software=not is_hardware(gpu.adapter),
         )
         # Held for each call that touches the queue or a mapping, and never while waiting.
         self._lock = threading.RLock()
@@ -49,13 +65,17 @@ class Device:
         self._copiers = ThreadPoolExecutor(_THREADS, "nnapi-copy")
         self.submits = 0
 
-    def launch(self, shader: Shader, resources: Mapping[str, Any], workgroups: int) -> Launch:
-        """Bind a shader to resources, given by their names in its source."""
-        pipeline = self.pipelines.get(shader).result()
-        entries = [{"binding": n, "resource": resources[name]} for n, _, name in shader.bindings]
+    def bind(self, call: Call) -> Launch:
+        pipeline = self.pipelines.get(call.shader).result()
+        resources = {name: region._asdict() for name, region in call.regions.items()}
+        entries = [
+            {"binding": number, "resource": resources.get(name) or call.textures[name]}
+            for number, _, name in call.shader.bindings
+        ]
         bind_group = self.gpu.create_bind_group(layout=pipeline.layout, entries=entries)
-        grid_rows = ceil_div(workgroups, MAX_GRID)
-        return Launch(pipeline.compiled, bind_group, (ceil_div(workgroups, grid_rows), grid_rows))
+        grid_rows = ceil_div(call.workgroups, MAX_GRID)
+        grid = (ceil_div(call.workgroups, grid_rows), grid_rows)
+        return Launch(pipeline.compiled, bind_group, grid)
 
     def submit(self, *commands: Commands) -> None:
         with self._lock:
@@ -133,5 +153,5 @@ class Device:
             if mapper.is_answered:
                 return
             waited = time.perf_counter() - started
-            if waited > _SPIN_SECONDS or not self.is_hardware:  # whose work needs the core
+            if waited > _SPIN_SECONDS or self.limits.is_software:  # whose work needs the core
                 time.sleep(min(waited / 100, 0.01))

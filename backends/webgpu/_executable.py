@@ -16,11 +16,11 @@ from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Device
 from nnapi.backends.webgpu._kernels import dispatches_for
 from nnapi.backends.webgpu._linking import Linker
-from nnapi.backends.webgpu._native import Commands, Copy, translated_errors
+from nnapi.backends.webgpu._native import Commands, translated_errors
 from nnapi.backends.webgpu._profiling import time_launches
 from nnapi.backends.webgpu._resources import DOWNLOAD, UPLOAD
 from nnapi.backends.webgpu._staging import Staging
-from nnapi.backends.webgpu._tensor import Tensor
+from nnapi.backends.webgpu._tensors import Tensor, TensorRuns
 
 
 class WebGPUExecutable:
@@ -39,16 +39,17 @@ class WebGPUExecutable:
         with ExitStack() as owner:
             linker = Linker(device, weights, owner)
             placed = linker.place(replace(program, steps=dispatches))
-            self._launches = linker.bind(dispatches, placed)
-            self._inputs = {name: placed[buffer] for name, buffer in program.inputs.items()}
-            self._outputs = {name: placed[buffer] for name, buffer in program.outputs.items()}
-            self._upload = Staging(device, UPLOAD, self._inputs, owner)
-            self._download = Staging(device, DOWNLOAD, self._outputs, owner)
+            calls = linker.calls(dispatches, placed)
+            self._launches = [device.bind(call) for call in calls]
+            inputs = {name: placed[buffer] for name, buffer in program.inputs.items()}
+            outputs = {name: placed[buffer] for name, buffer in program.outputs.items()}
+            self._upload = Staging(device, UPLOAD, inputs, owner)
+            self._download = Staging(device, DOWNLOAD, outputs, owner)
+            self._tensor_runs = TensorRuns(device, calls, self._launches, inputs, outputs)
             self._owned = owner.pop_all()
 
         # A command buffer runs only once, so each run encodes the next one's while it waits.
         self._next_compute: Commands | None = None
-        self._next_run: Commands | None = None
 
     @translated_errors()
     def compute(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -63,17 +64,7 @@ class WebGPUExecutable:
 
     @translated_errors()
     def run(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
-        # Copying is cheap beside making bind groups for whichever tensors each run names.
-        copies_in = [_copy(inputs[name].buffer, own) for name, own in self._inputs.items()]
-        copies_out = [_copy(own, outputs[name].buffer) for name, own in self._outputs.items()]
-        gpu = self._device.gpu
-        commands, self._next_run = self._next_run, None
-        self._device.submit(
-            _native.encode(gpu, copies_in),
-            commands or _native.encode(gpu, launches=self._launches),
-            _native.encode(gpu, copies_out),
-        )
-        self._next_run = _native.encode(gpu, launches=self._launches)
+        self._tensor_runs.run(inputs, outputs)
 
     @translated_errors()
     def profile(self, inputs: Mapping[str, Array]) -> list[StepTime]:
@@ -83,15 +74,9 @@ class WebGPUExecutable:
         return [replace(line, seconds=time) for line, time in zip(self._lines, times, strict=True)]
 
     def release(self) -> None:
-        self._next_compute = self._next_run = None
-        self._launches = []
         self._owned.close()
 
     def _encode_compute(self) -> Commands:
         return _native.encode(
             self._device.gpu, self._upload.copies, self._launches, self._download.copies
         )
-
-
-def _copy(source: wgpu.GPUBuffer, target: wgpu.GPUBuffer) -> Copy:
-    return Copy(source, 0, target, 0, source.size)

@@ -25,6 +25,7 @@ class Limits(NamedTuple):
     buffer_bytes: int
     binding_bytes: int
     workgroup_bytes: int
+    is_software: bool
 
     def window(self, view: View) -> range:
         """The bytes to bind for a view: its whole buffer if that is allowed."""

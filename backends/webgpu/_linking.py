@@ -1,9 +1,8 @@
-"""Gives a program of dispatches its buffers, uniforms and bind groups."""
+"""Gives a program of dispatches its buffers and its uniforms."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import numpy as np
 import wgpu
@@ -14,10 +13,9 @@ from nnapi._compiler.view import Buffer
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.webgpu._device import Device
+from nnapi.backends.webgpu._device import Call, Device, Region
 from nnapi.backends.webgpu._kernels import Dispatch
 from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, padded
-from nnapi.backends.webgpu._native import Launch
 from nnapi.backends.webgpu._resources import STORAGE, UNIFORM
 
 _DISPATCHES_PER_UNIFORM = 4096
@@ -32,7 +30,7 @@ class Linker:
         self._device = device
         self._weights = weights
         self._owner = owner
-        self._placeholder = self._allocate(16)  # for the bindings that a dispatch does not use
+        self._placeholder = Region(self._allocate(16), 0, 16)  # for bindings that go unused
 
     def place(self, program: Program) -> dict[Buffer, wgpu.GPUBuffer]:
         plan = plan_memory(program)
@@ -48,43 +46,40 @@ class Linker:
                 self._owner.callback(self._weights.release, [constant.key])
         return placed
 
-    def bind(
+    def calls(
         self, dispatches: Sequence[Dispatch], placed: Mapping[Buffer, wgpu.GPUBuffer]
-    ) -> list[Launch]:
-        launches = []
+    ) -> list[Call]:
+        calls = []
         for first in range(0, len(dispatches), _DISPATCHES_PER_UNIFORM):
             batch = dispatches[first : first + _DISPATCHES_PER_UNIFORM]
             sizes = [padded(d.shader.parameter_bytes, BINDING_ALIGNMENT) for d in batch]
             uniform = self._allocate(sum(sizes), UNIFORM)
             contents = bytearray()
             for dispatch, size in zip(batch, sizes, strict=True):
-                resources, offsets = self._storage_bindings(dispatch, placed)
-                resources["p"] = {"buffer": uniform, "offset": len(contents), "size": size}
+                regions, offsets = self._storage_bindings(dispatch, placed)
+                regions["p"] = Region(uniform, len(contents), size)
                 parameters = dispatch.shader.pack({**dispatch.parameters, "offsets": offsets})
                 contents += parameters.ljust(size, b"\0")
-                launches.append(
-                    self._device.launch(dispatch.shader, resources, dispatch.workgroups)
-                )
+                calls.append(Call(dispatch.shader, regions, dispatch.workgroups))
             self._device.write(uniform, np.frombuffer(contents, np.uint8))
         self._device.submit()
-        return launches
+        return calls
 
     def _storage_bindings(
         self, dispatch: Dispatch, placed: Mapping[Buffer, wgpu.GPUBuffer]
-    ) -> tuple[dict[str, Any], list[int]]:
+    ) -> tuple[dict[str, Region], list[int]]:
         """What to bind under each name, and how far into each binding its view starts."""
         views = {"output": dispatch.output, **dispatch.reads}
-        resources: dict[str, Any] = {}
+        regions: dict[str, Region] = {}
         offsets = [0] * 8
         for number, _, name in dispatch.shader.bindings:
             if (view := views.get(name)) is None:
-                resources[name] = self._placeholder
+                regions[name] = self._placeholder
                 continue
             window = self._device.limits.window(view)
-            buffer = placed[view.buffer]
-            resources[name] = {"buffer": buffer, "offset": window.start, "size": len(window)}
+            regions[name] = Region(placed[view.buffer], window.start, len(window))
             offsets[number] = view.offset - window.start // ITEM_SIZES[view.data_type]
-        return resources, offsets
+        return regions, offsets
 
     def _allocate(self, nbytes: int, usage: int = STORAGE) -> wgpu.GPUBuffer:
         buffer = self._device.resources.buffer(nbytes, usage)

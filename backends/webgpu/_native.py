@@ -5,13 +5,14 @@ a mapping on a second thread. This is the only module that knows wgpu's private 
 """
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, NewType
 
 import numpy as np
 import wgpu
-from wgpu.backends.wgpu_native import _api, ffi, lib
+from wgpu.backends.wgpu_native import _api, ffi, lib, lib_version_info
 
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
@@ -19,6 +20,7 @@ from nnapi.backends._protocol import BackendLostError
 
 # `lib` ignores errors, which suits calls that only report them when the encoder finishes.
 _checked: Any = _api.libf
+_LOSS = re.compile("device (is |was )?lost", re.IGNORECASE)
 
 Commands = NewType("Commands", object)  # a command buffer, which can be submitted once
 
@@ -43,7 +45,7 @@ def translated_errors() -> Iterator[None]:
         yield
     except wgpu.GPUError as error:
         message = " ".join(str(error).split())
-        if "device is lost" in message:
+        if _LOSS.search(message):
             raise BackendLostError("the GPU device was lost or destroyed") from None
         if isinstance(error, wgpu.GPUOutOfMemoryError) or "enough memory" in message:
             raise OperationError("the GPU is out of memory") from None
@@ -65,7 +67,7 @@ def quiet() -> Iterator[None]:
 
 
 # A loss is raised as an error, so wgpu need not print it too.
-wgpu.logger.addFilter(lambda record: "device lost" not in record.getMessage().lower())
+wgpu.logger.addFilter(lambda record: not _LOSS.search(record.getMessage()))
 
 
 def keep_until_exit(gpu: wgpu.GPUDevice) -> None:
@@ -108,7 +110,15 @@ def encode(
     if launches:
         _encode_launches(encoder, launches)
     _encode_copies(encoder, after)
+    return _finish(encoder)
+
+
+def _finish(encoder: Any) -> Commands:
     commands = _checked.wgpuCommandEncoderFinish(encoder, ffi.NULL)
+    if lib_version_info == (29, 0, 1, 1) and ffi.sizeof("void *") == 8:
+        # This release frees a command buffer only if a flag says that it was submitted, and ours
+        # often are not. The flag follows a pointer and an id, and nothing else reads it.
+        ffi.cast("bool *", commands)[16] = True
     return Commands(ffi.gc(commands, lib.wgpuCommandBufferRelease))
 
 
@@ -135,8 +145,7 @@ def _encode_launches(encoder: Any, launches: Iterable[Launch]) -> None:
 
 def finish(encoder: wgpu.GPUCommandEncoder) -> Commands:
     """For the rarer commands, which are recorded through wgpu's own encoder."""
-    commands = _checked.wgpuCommandEncoderFinish(encoder._internal, ffi.NULL)
-    return Commands(ffi.gc(commands, lib.wgpuCommandBufferRelease))
+    return _finish(encoder._internal)
 
 
 def is_lost(gpu: wgpu.GPUDevice) -> bool:

@@ -3,13 +3,13 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import wgpu
 
 from nnapi.backends.webgpu._limits import padded
 
-Resource = wgpu.GPUBuffer | wgpu.GPUTexture
+Resource: TypeAlias = wgpu.GPUBuffer | wgpu.GPUTexture
 R = TypeVar("R", wgpu.GPUBuffer, wgpu.GPUTexture)
 
 STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
@@ -74,7 +74,7 @@ class Resources:
             nbytes = 0
             for age, (resource, description) in enumerate(reversed(self._idle.copy().items())):
                 nbytes += description.nbytes
-                if (age >= count or nbytes > MAX_IDLE_BYTES) and self._idle.pop(resource, None):
+                if (age >= count or nbytes > MAX_IDLE_BYTES) and self._take_idle(resource):
                     resource.destroy()
 
     def counters(self) -> dict[str, int]:
@@ -89,10 +89,13 @@ class Resources:
             counters[f"live_{kind}"] = sum(description.kind == kind for description in live)
         return counters
 
+    def _take_idle(self, resource: Resource) -> bool:
+        return self._idle.pop(resource, None) is not None
+
     def _acquire(self, wanted: _Description, create: Callable[[], R]) -> R:
         with self._lock:
             for idle, description in self._idle.copy().items():
-                if description == wanted and self._idle.pop(idle, None):
+                if description == wanted and self._take_idle(idle):
                     resource = cast(R, idle)
                     break
             else:

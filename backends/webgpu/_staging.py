@@ -36,9 +36,10 @@ class Staging:
             owner.callback(device.release_mapper, mapper)
             self._groups[mapper] = group
             for name, offset in group.offsets.items():
-                ends = [(mapper.buffer, offset), (buffers[name], 0)]
-                source, target = ends if self._is_upload else reversed(ends)
-                self.copies.append(Copy(*source, *target, buffers[name].size))
+                own = buffers[name]
+                upload = Copy(mapper.buffer, offset, own, 0, own.size)
+                download = Copy(own, 0, mapper.buffer, offset, own.size)
+                self.copies.append(upload if self._is_upload else download)
 
     def transfer(self, arrays: Mapping[str, Array]) -> None:
         """Copy from the arrays, or into them."""

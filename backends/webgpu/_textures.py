@@ -6,11 +6,11 @@ import numpy as np
 import wgpu
 
 from nnapi.backends.webgpu import _native
-from nnapi.backends.webgpu._device import Device
+from nnapi.backends.webgpu._device import Call, Device, Region
 from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE, ceil_div
 from nnapi.backends.webgpu._resources import UNIFORM
 from nnapi.backends.webgpu._shaders import shader
-from nnapi.backends.webgpu._tensor import Tensor
+from nnapi.backends.webgpu._tensors import Tensor
 
 _FORMATS = ("rgba8unorm", "rgba8unorm-srgb", "bgra8unorm", "bgra8unorm-srgb", "r8unorm")
 
@@ -54,9 +54,12 @@ def _launches(
         uniform = device.resources.buffer(pixels.parameter_bytes, UNIFORM)
         borrowed.callback(device.resources.release, uniform)
         device.write(uniform, np.frombuffer(pixels.pack(parameters), np.uint8))
-        output = {"buffer": tensor.buffer, "offset": start, "size": size}
-        resources = {"p": uniform, "output": output, "image": image}
-        launches.append(device.launch(pixels, resources, ceil_div(size // 4, WORKGROUP_SIZE)))
+        regions = {
+            "p": Region(uniform, 0, uniform.size),
+            "output": Region(tensor.buffer, start, size),
+        }
+        call = Call(pixels, regions, ceil_div(size // 4, WORKGROUP_SIZE), {"image": image})
+        launches.append(device.bind(call))
     return launches
 
 
@@ -69,6 +72,12 @@ def _check(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> None:
         raise TypeError("the texture must be two-dimensional, with one layer and one sample")
     if not texture.usage & (wgpu.TextureUsage.TEXTURE_BINDING | wgpu.TextureUsage.COPY_SRC):
         raise TypeError("the texture's usage must include TEXTURE_BINDING or COPY_SRC")
+    try:
+        texture.create_view()  # a copy would find this out only in the submit, which aborts
+    except wgpu.GPUValidationError as error:
+        if "destroyed" not in str(error):
+            raise
+        raise TypeError("the texture was destroyed") from None
     shapes = [(texture.height, texture.width, channels) for channels in (1, 2, 3, 4)]
     if tensor.value.data_type != "uint8" or tensor.value.shape not in shapes:
         raise TypeError(f"a {texture.width} x {texture.height} texture cannot fill {tensor.value}")

@@ -117,9 +117,9 @@ def _tiled(
     b = _packed(b, limits)
     *batches, rows, columns = result.output.shape
     product = tiles.Product(math.prod(batches), rows, columns, inner=b.shape[2])
-    tile, inner_per_split = tiles.choose_tiling(product, limits)
-    splits = ceil_div(product.inner, inner_per_split)
-    grid = (ceil_div(columns, tile.columns), ceil_div(rows, tile.rows), product.batches, splits)
+    tiling = tiles.choose_tiling(product, limits)
+    tile, grid = tiling.tile, tiling.grid(product)
+    splits = grid[3]
 
     target, written, split_stride = result, result.output, 0
     if splits > 1:
@@ -135,11 +135,11 @@ def _tiled(
             "grid": grid,
             "b_strides": b.strides,
             "inner": product.inner,
-            "inner_per_split": inner_per_split,
+            "inner_per_split": tiling.inner_per_split,
             "split_stride": split_stride,
         },
         workgroups=math.prod(grid),
-        detail=f"{tile}" + (f" / {splits}" if splits > 1 else ""),
+        detail=f"{tile}, {splits} splits" if splits > 1 else str(tile),
         operations=2 * math.prod(product),
     )
     if splits > 1:

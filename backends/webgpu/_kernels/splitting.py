@@ -6,7 +6,7 @@ from typing import Any
 
 from nnapi._compiler import program as steps
 from nnapi._compiler.expression import load
-from nnapi._compiler.program import Conv, Epilogue, Gather, Map, MatMul, Pool, Step
+from nnapi._compiler.program import Conv, Epilogue, Gather, Map, MatMul, Pool, Reduce, Step
 from nnapi._compiler.view import View
 from nnapi._errors import NotSupportedError
 from nnapi._graph.graph import Node, describe_nodes
@@ -26,7 +26,7 @@ _AXES: dict[type[Step], dict[str, str]] = {
     Gather: _GATHER_AXES,
     GatherPart: _GATHER_AXES,
     steps.Scatter: {"base": "o..", "indices": "o..", "updates": "o..", "output": "o.."},
-    steps.Reduce: {"input": "o..", "output": "o."},
+    Reduce: {"input": "or.", "output": "o."},
     steps.Scan: {"input": "o..", "output": "o.."},
     steps.Softmax: {"input": "o.", "output": "o."},
     steps.Normalize: {"input": "o.", "output": "o."},
@@ -52,7 +52,7 @@ def check_fits(step: Step, nodes: Sequence[Node], limits: Limits) -> None:
 
 
 def split_to_fit(step: Step, limits: Limits) -> list[Step]:
-    """Two steps that do its work; or none, if it fits already or splitting would not help."""
+    """Smaller steps that do its work; or none, if it fits already or splitting would not help."""
     if isinstance(step, Map):
         return _split_map(step, limits)
     for name, letters in _AXES.get(type(step), {}).items():
@@ -62,7 +62,7 @@ def split_to_fit(step: Step, limits: Limits) -> list[Step]:
             letter, size = letters[axis], view.shape[axis]
             if letter == "y":
                 size = step.output.shape[axis]
-            return [] if letter == "." or size == 1 else _halves(step, letter, size)
+            return [] if letter == "." or size == 1 else _halves(step, letter, size, limits)
     return []
 
 
@@ -93,7 +93,9 @@ def _split_map(step: Map, limits: Limits) -> list[Step]:
     return [part(kept) for kept in _ranges(oversized.shape[axis])]
 
 
-def _halves(step: Any, letter: str, size: int) -> list[Step]:
+def _halves(step: Any, letter: str, size: int, limits: Limits) -> list[Step]:
+    if letter == "r":
+        return _reduce_halves(step, limits)
     if letter == "y":
         return [_output_rows(step, kept) for kept in _ranges(size)]
     first, second = (_cut(step, letter, kept) for kept in _ranges(size))
@@ -109,6 +111,25 @@ def _halves(step: Any, letter: str, size: int) -> list[Step]:
             replace(second, epilogue=replace(epilogue, bias=None, residual=partial)),
         ]
     return [first, second]
+
+
+def _reduce_halves(step: Reduce, limits: Limits) -> list[Step]:
+    """Reduce each half of the only row, and then the two results."""
+    _, size, inner = step.input.shape
+    both = View.new(step.input.data_type, (1, 2, inner))
+    if step.kind.startswith("arg") or not limits.can_bind(both):
+        return []
+    kind = "sum" if step.kind == "mean" else step.kind
+    halves: list[Step] = [
+        Reduce(
+            kind=kind, input=step.input.slice(1, kept.start, len(kept)), output=both.select(1, i)
+        )
+        for i, kept in enumerate(_ranges(size))
+    ]
+    if step.kind != "mean":
+        return [*halves, replace(step, input=both)]
+    mean = (load(both.select(1, 0)) + load(both.select(1, 1))) / size
+    return [*halves, Map(output=step.output, expression=mean)]
 
 
 def _gather_part(step: Gather, first_row: int) -> GatherPart:

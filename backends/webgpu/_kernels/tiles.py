@@ -1,5 +1,6 @@
 """The shapes of the tiled matmul, and which one suits a product."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -46,20 +47,66 @@ class Tiling(NamedTuple):
     tile: Tile
     inner_per_split: int
 
+    def grid(self, product: Product) -> tuple[int, int, int, int]:
+        """Workgroups across the columns, down the rows, through the batches and the splits."""
+        return (
+            ceil_div(product.columns, self.tile.columns),
+            ceil_div(product.rows, self.tile.rows),
+            product.batches,
+            ceil_div(product.inner, self.inner_per_split),
+        )
 
-TILES = (Tile(32, 32, 32, 8, 8, 2), Tile(64, 64, 16, 8, 16), Tile(128, 128, 16, 16, 16))
+
+class _Costs(NamedTuple):
+    """Microseconds, fitted to timings of the products in common models on an H100."""
+
+    round: float  # of a processor's time, for one workgroup to go `depth` further
+    workgroup: float  # of a processor's time, to start one and store its tile
+    latency: float  # of each round, which other workgroups cannot hide
+
+
+_SMALL = Tile(16, 32, 64, down=4, across=8, slices=8)
+_SQUARE = Tile(64, 64, 16, down=8, across=16)
+TILES = {
+    _SMALL: _Costs(0.287, 0.39, 0.24),
+    Tile(32, 32, 32, down=8, across=8, slices=2): _Costs(0.219, 0.31, 0.28),
+    _SQUARE: _Costs(0.374, 0.80, 0.27),
+    Tile(32, 128, 16, down=4, across=32): _Costs(0.367, 0.79, 0.32),
+    Tile(64, 128, 16, down=8, across=16, stages=2): _Costs(0.66, 6.0, 0.60),
+}
+_PROCESSORS = 132  # WebGPU does not say how many a GPU has
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_FINISH_COST = 4.0  # of the dispatch that adds up the splits
+_PARTIAL_COST = 2e-6  # of each element that it reads
+_SOFTWARE_THRESHOLD = 1 << 24  # multiplications, past which running costs more than compiling
 
 
 @lru_cache(maxsize=1024)
 def choose_tiling(product: Product, limits: Limits) -> Tiling:
-    for tile in reversed(TILES):
-        count = (
-            product.batches
-            * ceil_div(product.rows, tile.rows)
-            * ceil_div(product.columns, tile.columns)
-        )
-        if count >= 128 and product.columns > tile.columns // 2:
-            break
-    rounds = ceil_div(product.inner, tile.depth)
-    splits = max(1, min(256 // count, rounds // 6))
-    return Tiling(tile, min(ceil_div(rounds, splits), MAX_LOOP) * tile.depth)
+    """By estimate rather than by trial, so that the order of each sum is the same every time."""
+    if limits.is_software and math.prod(product) > _SOFTWARE_THRESHOLD:
+        # Two tiles are few to compile, and a CPU gains nothing from splits.
+        return _tiling(product, _SQUARE if product.rows > _SMALL.rows else _SMALL, 1)
+    tiles = [_SMALL] if limits.is_software else TILES
+    tilings = [
+        _tiling(product, tile, splits)
+        for tile in tiles
+        if tile.workgroup_bytes <= limits.workgroup_bytes
+        for splits in _SPLITS
+    ]
+    return min(tilings, key=lambda tiling: _estimate(product, tiling))
+
+
+def _tiling(product: Product, tile: Tile, splits: int) -> Tiling:
+    rounds = min(ceil_div(product.inner, tile.depth * splits), MAX_LOOP)
+    return Tiling(tile, rounds * tile.depth)
+
+
+def _estimate(product: Product, tiling: Tiling) -> float:
+    costs, grid = TILES[tiling.tile], tiling.grid(product)
+    rounds, splits = tiling.inner_per_split // tiling.tile.depth, grid[3]
+    turns = ceil_div(math.prod(grid), _PROCESSORS)
+    time = rounds * costs.latency + turns * (rounds * costs.round + costs.workgroup)
+    if splits > 1:
+        time += _FINISH_COST + _PARTIAL_COST * splits * math.prod(product[:3])
+    return time

@@ -1,0 +1,89 @@
+"""Tensors that stay on the device, and runs of a graph between them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import wgpu
+
+from nnapi._graph.graph import Value
+from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._device import Call, Device
+from nnapi.backends.webgpu._native import Commands, Copy, Launch
+
+_BYTES_PER_BINDING = 1 << 20  # copying this much costs about as much as a bind group
+
+_Buffers = Mapping[str, wgpu.GPUBuffer]
+
+
+class Tensor(NamedTuple):
+    value: Value
+    buffer: wgpu.GPUBuffer
+
+
+class TensorRuns:
+    """Launches are bound to the graph's own input and output buffers when it is built.
+
+    A small tensor is copied to or from those. A large one is bound in their place, and stays
+    bound until a run names another.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        calls: Sequence[Call],
+        launches: Sequence[Launch],
+        inputs: _Buffers,
+        outputs: _Buffers,
+    ) -> None:
+        self._device = device
+        self._calls = calls
+        self._inputs, self._outputs = inputs, outputs
+        users: dict[wgpu.GPUBuffer, set[int]] = {
+            own: set() for own in (*inputs.values(), *outputs.values())
+        }
+        for position, call in enumerate(calls):
+            for region in call.regions.values():
+                users.get(region.buffer, set()).add(position)
+        self._users = {
+            own: positions
+            for own, positions in users.items()
+            if own.size >= _BYTES_PER_BINDING * len(positions)
+        }
+        self._bound = ({own: own for own in self._users}, launches)
+        self._next: Commands | None = None  # encoded while the run before it was on the GPU
+
+    def run(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
+        sources = {own: inputs[name].buffer for name, own in self._inputs.items()}
+        targets = {own: outputs[name].buffer for name, own in self._outputs.items()}
+        launches = self._launches_for(sources | targets)
+        before = [_copy(given, own) for own, given in sources.items() if own not in self._users]
+        after = [_copy(own, given) for own, given in targets.items() if own not in self._users]
+        gpu = self._device.gpu
+        commands, self._next = self._next, None
+        self._device.submit(
+            _native.encode(gpu, before),
+            commands or _native.encode(gpu, launches=launches),
+            _native.encode(gpu, after),
+        )
+        self._next = _native.encode(gpu, launches=launches)
+
+    def _launches_for(self, given: Mapping[wgpu.GPUBuffer, wgpu.GPUBuffer]) -> Sequence[Launch]:
+        stand_ins = {own: given[own] for own in self._users}
+        previous, launches = self._bound
+        if stand_ins == previous:
+            return launches
+        self._next, launches = None, list(launches)
+        changed = [users for own, users in self._users.items() if given[own] is not previous[own]]
+        for position in set().union(*changed):
+            call = self._calls[position]
+            regions = {
+                name: region._replace(buffer=stand_ins.get(region.buffer, region.buffer))
+                for name, region in call.regions.items()
+            }
+            launches[position] = self._device.bind(call._replace(regions=regions))
+        self._bound = (stand_ins, launches)
+        return launches
+
+
+def _copy(source: wgpu.GPUBuffer, target: wgpu.GPUBuffer) -> Copy:
+    return Copy(source, 0, target, 0, source.size)

@@ -1,0 +1,209 @@
+"""Adapters, sharing, resources and failures."""
+
+import gc
+import os
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import wgpu
+
+import nnapi
+from nnapi.backends import BackendOptions
+from nnapi.backends.webgpu import _native, has_hardware_adapter
+from nnapi.backends.webgpu._adapters import choose_adapter
+from support.graphs import affine, shared_tensor
+from support.processes import python
+from support.webgpu import backend_of, build, normal, plain_device
+
+ONES = np.ones((2, 3), np.float32)
+
+
+def counters(context):
+    return backend_of(context).counters()
+
+
+def changes(context, work):
+    gc.collect()
+    before = counters(context)
+    work()
+    gc.collect()
+    after = counters(context)
+    return {name: after[name] - before[name] for name in after if after[name] != before[name]}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "DiscreteGPU"),
+        ({"power_preference": "high-performance"}, "DiscreteGPU"),
+        ({"power_preference": "low-power"}, "IntegratedGPU"),
+        ({"accelerated": False}, "CPU"),
+    ],
+)
+def test_the_choice_of_adapter(options, expected):
+    kinds = ("CPU", "IntegratedGPU", "DiscreteGPU")
+    adapters = [SimpleNamespace(info={"adapter_type": kind}) for kind in kinds]
+    assert choose_adapter(adapters, BackendOptions(**options)).info["adapter_type"] == expected
+
+
+def test_accelerated_means_hardware(gpu):
+    is_hardware = gpu.info["adapter_type"] != "CPU"
+    assert gpu.accelerated == is_hardware == has_hardware_adapter(BackendOptions())
+    assert not has_hardware_adapter(BackendOptions(accelerated=False))
+
+
+def test_with_no_adapter_the_error_says_what_to_install(tmp_path):
+    source = """
+import nnapi
+from nnapi.backends import BackendOptions, webgpu
+print(webgpu.has_hardware_adapter(BackendOptions()))
+try:
+    nnapi.create_context("webgpu")
+except nnapi.NotSupportedError as error:
+    print(error)
+"""
+    missing = str(tmp_path / "none.json")
+    environment = os.environ | {"VK_DRIVER_FILES": missing, "VK_ICD_FILENAMES": missing}
+    done = python("-c", source, env=environment)
+    assert done.stderr == ""
+    assert done.stdout.startswith("False\nno WebGPU adapter")
+    assert "mesa-vulkan-drivers" in done.stdout
+
+
+def test_device_must_be_a_device():
+    with pytest.raises(TypeError, match="GPUDevice, not str"):
+        nnapi.create_context(device="cuda")
+
+
+def test_contexts_share_a_device_and_its_pipelines(gpu):
+    affine(gpu)
+    for options in ({"backend": "webgpu"}, {"device": backend_of(gpu).device}):
+        with nnapi.create_context(**options) as other:
+            assert backend_of(other).device is backend_of(gpu).device
+            before = counters(gpu)["pipelines_created"]
+            affine(other, shape=(5, 7), factor=9.0)  # sizes and literals are not in the source
+            assert counters(gpu)["pipelines_created"] == before
+
+
+def test_labels_stay_out_of_shaders(gpu):
+    build(gpu, lambda b, x: b.neg(x), ONES)
+    label = '*/ } "\n\0 {{ 1 / 0 }}'
+    made = changes(gpu, lambda: build(gpu, lambda b, x: b.neg(x, label=label), ONES))
+    assert "pipelines_created" not in made
+
+
+def test_a_run_is_one_submit_and_makes_nothing(gpu):
+    graph, x, y = affine(gpu), shared_tensor(gpu), shared_tensor(gpu)
+    assert changes(gpu, lambda: gpu.compute(graph, {"x": ONES})) == {"submits": 1}
+    assert changes(gpu, lambda: gpu.dispatch(graph, {"x": x}, {"y": y})) == {"submits": 1}
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (512, 1024)], ids=["copied", "bound"])
+def test_dispatch_follows_whichever_tensors_it_is_given(gpu, shape):
+    graph = affine(gpu, shape)
+    a, b = shared_tensor(gpu, shape), shared_tensor(gpu, shape)
+    for source, target in [(a, b), (a, b), (b, a), (a, b)]:
+        gpu.dispatch(graph, {"x": source}, {"y": target})
+    a.destroy()
+    c = shared_tensor(gpu, shape)
+    gpu.dispatch(graph, {"x": b}, {"y": c})
+    assert (gpu.compute(graph, {"x": np.ones(shape, np.float32)})["y"] == 3).all()
+    assert (gpu.read_tensor(b) == 7).all()
+    assert (gpu.read_tensor(c) == 15).all()
+
+
+def test_activations_reuse_memory(gpu):
+    def chain(builder, x):
+        for _ in range(50):
+            x = builder.softmax(x, 1)
+        return x
+
+    x, kept = normal(255, 1001), []
+    assert changes(gpu, lambda: kept.append(build(gpu, chain, x)))["live_bytes"] < 7 * x.nbytes
+
+
+def test_cycles_leave_nothing_behind(gpu):
+    def cycles():
+        for _ in range(100):
+            gpu.compute(affine(gpu), {"x": ONES})
+            gpu.read_tensor(shared_tensor(gpu))
+
+    cycles()
+    objects = wgpu.diagnostics.wgpu_native_counts.get_dict()
+    assert set(changes(gpu, cycles)) == {"submits"}
+    assert wgpu.diagnostics.wgpu_native_counts.get_dict() == objects
+
+
+def test_a_pooled_buffer_comes_back_as_zeros(gpu):
+    with shared_tensor(gpu) as tensor:
+        gpu.write_tensor(tensor, ONES)
+    assert not gpu.read_tensor(shared_tensor(gpu)).any()
+
+
+def test_tensors_larger_than_one_transfer(gpu):
+    data = np.resize(np.arange(251, dtype=np.uint8), (33 << 20) + 3)
+    with shared_tensor(gpu, data.shape, "uint8") as tensor:
+        gpu.write_tensor(tensor, data)
+        assert np.array_equal(gpu.read_tensor(tensor), data)
+
+
+def test_profile_names_nodes_and_counts_operations(gpu):
+    graph, inputs = build(gpu, lambda b, x: b.matmul(x, x, label="square"), normal(32, 32))
+    (line,) = gpu._profile(graph, inputs)
+    assert ([node.label for node in line.nodes], line.flops) == (["square"], 2 * 32**3)
+    assert 0 < line.seconds < 60
+
+
+@pytest.mark.parametrize("call", ["encode", "submit", "poll"])
+def test_a_graph_runs_again_after_an_interruption(gpu, call, monkeypatch):
+    graph, original = affine(gpu), getattr(_native, call)
+
+    def interrupted(*arguments, **options):
+        original(*arguments, **options)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_native, call, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            gpu.compute(graph, {"x": ONES})
+    assert (gpu.compute(graph, {"x": 2 * ONES})["y"] == 5).all()
+
+
+def test_running_out_of_memory_fails_the_build_alone(gpu, monkeypatch):
+    device = backend_of(gpu).device
+    create_buffer = device.create_buffer
+
+    def scarce(*, size, usage):
+        if usage & wgpu.BufferUsage.MAP_READ:
+            raise wgpu.GPUOutOfMemoryError("Not enough memory left.")
+        return create_buffer(size=size, usage=usage)
+
+    def fail():
+        with pytest.raises(nnapi.OperationError, match="out of memory"):
+            build(gpu, lambda b, x: x * b.constant(normal(777)), normal(777))
+
+    monkeypatch.setattr(device, "create_buffer", scarce)
+    assert "live_bytes" not in changes(gpu, fail)
+    assert not gpu.lost.done()
+
+
+@pytest.mark.parametrize("use", ["compute", "dispatch", "read", "write", "allocate", "build"])
+def test_a_lost_device_loses_the_context_quietly(use, caplog):
+    device = plain_device()
+    context = nnapi.create_context(device=device)
+    graph, x, y = affine(context), shared_tensor(context), shared_tensor(context)
+    uses = {
+        "compute": lambda: context.compute(graph, {"x": ONES}),
+        "dispatch": lambda: context.dispatch(graph, {"x": x}, {"y": y}),
+        "read": lambda: context.read_tensor(x),
+        "write": lambda: context.write_tensor(x, ONES),
+        "allocate": lambda: shared_tensor(context),
+        "build": lambda: affine(context),
+    }
+    uses[use]()
+    device.destroy()
+    with pytest.raises(nnapi.OperationError, match="lost"):
+        uses[use]()
+    assert "lost" in context.lost.result(0).message
+    assert caplog.messages == []
