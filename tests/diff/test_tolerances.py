@@ -48,6 +48,13 @@ def test_any_order_of_summation_passes(judged, length, terms):
     assert not passes(exact + np.abs(x).sum(axis=1) * 1e-3)
 
 
+@pytest.mark.parametrize(("op", "term"), [("reduce_log_sum", abs), ("reduce_log_sum_exp", np.exp)])
+def test_the_logarithm_of_a_running_sum_of_equal_terms_passes(judged, op, term):
+    x = np.full(20_000, 0.1, "float32")
+    exact, passes = judged(lambda builder, x: getattr(builder, op)(x), x=x)
+    assert passes(np.log(np.cumsum(term(x))[-1])) and not passes(exact * 1.001)
+
+
 IMAGE = normal(1, 16, 12, 12)
 ONE_NODE = {
     **{op: (op, [normal(500)], {}) for op in ("exp", "gelu", "sigmoid", "tanh", "sin", "erf")},

@@ -60,10 +60,13 @@ def _affine(site: Site) -> Array:
     return _ARITHMETIC * (finite_magnitude(site["alpha"] * site.x) + float(abs(site["beta"])))
 
 
+def _drift(site: Site) -> float:
+    """Equal terms all round the same way, so a sum of them strays faster than a random walk."""
+    return min(site.terms * UNIT / 4, _MAX_DRIFT)
+
+
 def _sum_error(site: Site, magnitudes: Array) -> Array:
-    """Equal terms all round the same way, so a sum of them drifts faster than a random walk."""
-    drift = min(site.terms * UNIT / 4, _MAX_DRIFT)
-    return summing_units(site.terms) * magnitudes + drift * site.y + site.terms * TINY
+    return summing_units(site.terms) * magnitudes + _drift(site) * site.y + site.terms * TINY
 
 
 def _sum(site: Site) -> Array:
@@ -110,7 +113,10 @@ def _nudged(site: Site, units: float) -> Array:
 
 
 def _logarithm_of_sum(site: Site) -> Array:
-    return np.asarray(_nudged(site, summing_units(site.terms)) + _FUNCTION * (1 + site.y))
+    """The sum's relative error becomes an absolute one. Exponentials cannot cancel."""
+    units = summing_units(site.terms)
+    relative = _nudged(site, units) if site.node.op == "reduce_log_sum" else units
+    return np.asarray(relative + _drift(site) + _FUNCTION * (1 + site.y))
 
 
 def _softmax(site: Site) -> Array:
@@ -168,8 +174,7 @@ _FLOAT_RULES: dict[str, Rule] = {
     **dict.fromkeys(("reduce_l1", "reduce_sum_square"), lambda site: _sum_error(site, site.y)),
     **dict.fromkeys(("reduce_l2", "l2_pool2d"), _root_of_squares),
     "reduce_product": _product_of_elements,
-    "reduce_log_sum": _logarithm_of_sum,
-    "reduce_log_sum_exp": lambda site: summing_units(site.terms) + _FUNCTION * (1 + site.y),
+    **dict.fromkeys(("reduce_log_sum", "reduce_log_sum_exp"), _logarithm_of_sum),
     **dict.fromkeys(("matmul", "gemm"), lambda site: _sum_error(site, _magnitudes_summed(site))),
     **dict.fromkeys(("conv2d", "conv_transpose2d"), _convolution),
     **dict.fromkeys(NORMALIZATIONS, _normalization),
