@@ -6,8 +6,9 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any
 
 from nnapi import NotSupportedError, OperationError
-from nnapi._cli.inputs import add_input_options, positive_integer
+from nnapi._cli.inputs import add_input_options
 from nnapi._cli.measure import measure
+from nnapi._cli.options import add_backends_option, positive_integer
 from nnapi._cli.terminal import print_json, print_table, say
 from nnapi.backends import backend_names
 
@@ -23,11 +24,7 @@ _COLUMNS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    parser.add_argument(
-        "--backend",
-        action="append",
-        help="webgpu, wasm, wasm:BINARY or onnxruntime (repeatable); by default all available",
-    )
+    add_backends_option(parser)
     parser.add_argument("--threads", type=positive_integer, help="for backends on the CPU")
     parser.add_argument(
         "--runs", type=positive_integer, help="timed runs; by default about two seconds' worth"

@@ -9,6 +9,7 @@ from pathlib import Path
 from nnapi import MLContext
 from nnapi._api.backend_choice import available_contexts, context_for
 from nnapi._cli import fuzz
+from nnapi._cli.options import add_backends_option
 from nnapi._cli.terminal import print_json, print_table, progress_bar, say, styled
 from nnapi._conform.case import Case
 from nnapi._conform.generated import own_cases
@@ -19,13 +20,7 @@ from nnapi._files import atomic_write
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--backend",
-        action="extend",
-        nargs="+",
-        metavar="B",
-        help="onnxruntime, webgpu, wasm, or one binary such as wasm:scalar (default: all that run)",
-    )
+    add_backends_option(parser)
     parser.add_argument(
         "--vectors", type=Path, metavar="DIR", help="also run the W3C vectors in this folder"
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.markup import escape
 
 from nnapi._cli.inputs import add_input_options, read_inputs
+from nnapi._cli.options import add_backends_option
 from nnapi._cli.terminal import print_json, progress_bar, say
 from nnapi._diff.comparison import Comparison
 from nnapi._diff.page import render_page
@@ -20,13 +21,7 @@ from nnapi._text import printable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    parser.add_argument(
-        "--backend",
-        action="extend",
-        nargs="+",
-        metavar="B",
-        help="onnxruntime, webgpu, wasm, or one binary such as wasm:scalar (default: all that run)",
-    )
+    add_backends_option(parser)
     parser.add_argument(
         "--reference",
         metavar="B",

@@ -9,7 +9,8 @@ import numpy as np
 
 from nnapi._api.backend_choice import context_for
 from nnapi._cli import run_images
-from nnapi._cli.inputs import add_input_options, positive_integer, read_inputs
+from nnapi._cli.inputs import add_input_options, read_inputs
+from nnapi._cli.options import positive_integer
 from nnapi._cli.terminal import print_json, print_table, say
 from nnapi._files import atomic_write
 from nnapi._graph.data_types import Array

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from nnapi._cli.inputs import positive_integer
+from nnapi._cli.options import positive_integer
 from nnapi._cli.terminal import print_json, progress_bar, say, styled
 from nnapi._graph.data_types import Array
 from nnapi._onnx import OnnxModel

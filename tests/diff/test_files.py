@@ -40,7 +40,7 @@ def script_words(script):
 
 
 def test_the_table_is_short_and_names_each_fault(command, network_file):
-    status, out, err = command(network_file, "--backend", "wasm", "planted")
+    status, out, err = command(network_file, "--backend", "wasm,planted")
     assert (status, err) == (1, "")
     assert [line.split()[:2] for line in out.splitlines()[3:6]] == [
         ["wasm", "agrees"],
@@ -102,7 +102,7 @@ def test_weights_in_a_second_file_are_found_when_every_tensor_is_compared(networ
 
 
 def test_saved_results_are_judged_node_by_node_on_their_own_inputs(command, network_file):
-    command(network_file, "--backend", "wasm", "planted", "--seed", 5, "--save", "there.npz")
+    command(network_file, "--backend", "wasm,planted", "--seed", 5, "--save", "there.npz")
     status, out, _ = command(network_file, "--backend", "wasm", "--against", "there.npz", "--json")
     runs = json.loads(out)["backends"]
     assert status == 1
