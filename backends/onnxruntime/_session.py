@@ -23,6 +23,7 @@ _CONFIGURATION = {
 }
 _UNSOUND_OPTIMIZERS = (
     "DivMulFusion",  # (1 / x) * y to y / x, for integers too
+    "MatmulTransposeFusion",  # crashes the process on some permutations after a cast
     "Pad_Fusion",  # zeros before a max pool to padding, which the pool ignores
 )
 

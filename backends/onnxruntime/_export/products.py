@@ -9,6 +9,8 @@ from nnapi.backends.onnxruntime._export.draft import Tensor
 
 def _gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     options = node.options
+    if c is not None and options["beta"] == 0:  # the kernel would not read c, and so lose its NaN
+        return _gemm(node, a, b) + c * 0
     return a.apply(
         "Gemm",
         b,

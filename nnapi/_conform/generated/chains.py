@@ -107,6 +107,16 @@ def relu_then_clamp(s: Sampler) -> Outputs:
     return s.builder.clamp(x, min_value=0, max_value=6)
 
 
+@family.add(_ROW, types=FLOAT_TYPES)
+def product_with_a_permuted_batch(s: Sampler) -> Outputs:
+    return s.input(33, 6) @ s.builder.transpose(s.input(6, 1, 12, 32), permutation=[1, 2, 0, 3])
+
+
+@family.add("gemm", types=FLOAT32)
+def nan_times_a_beta_of_zero(s: Sampler) -> Outputs:
+    return s.builder.gemm(s.input(2, 3), s.input(3, 2), c=s.given(np.array([1, np.nan])), beta=0)
+
+
 @family.add(_ROW, types=FLOAT32)
 def zero_padding_before_a_pool(s: Sampler) -> Outputs:
     """These zeros count, unlike the pool's own padding."""
