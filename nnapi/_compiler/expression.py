@@ -19,7 +19,7 @@ uint8 to uint32; a store rounds to nearest even, or keeps the low bits.
 | round_even sigmoid gelu | float32 | As in WebNN, accurate in the negative tail too |
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -59,14 +59,17 @@ class Expression:
     def loads(self) -> list[View]:
         return [part.value for part in self.walk() if part.op == "load"]
 
-    def walk(self, seen: set["Expression"] | None = None) -> Iterator["Expression"]:
+    def walk(self) -> Iterable["Expression"]:
         """Every part once, arguments before their users."""
-        seen = set() if seen is None else seen
-        seen.add(self)
+        parts: dict[Expression, None] = {}
+        self._add_parts(parts)
+        return parts
+
+    def _add_parts(self, parts: dict["Expression", None]) -> None:
         for argument in self.arguments:
-            if argument not in seen:
-                yield from argument.walk(seen)
-        yield self
+            if argument not in parts:
+                argument._add_parts(parts)
+        parts[self] = None
 
     def with_views(self, change: Callable[[View], View]) -> "Expression":
         return self.replace_loads(lambda view: load(change(view)))
