@@ -101,7 +101,8 @@ fn main(id: Invocation) {
 #for q in range(quads)
         sum{{ q }} *= fade;
 #for key in range(8)
-        sum{{ q }} += weights[{{ key // 4 }}][{{ key % 4 }}] * staged[BLOCK * QUADS + first + {{ key * quads + q }}u];
+        sum{{ q }} += weights[{{ key // 4 }}][{{ key % 4 }}]
+            * staged[BLOCK * QUADS + first + {{ key * quads + q }}u];
 #endfor
 #endfor
         workgroupBarrier();

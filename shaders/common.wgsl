@@ -31,10 +31,16 @@ fn row_start(strides: vec4u, batch: vec2u, row: u32) -> u32 {
     return batch.x * strides.x + batch.y * strides.y + row * strides.z;
 }
 
-// Shader compilers assume that floats are finite and that arithmetic is exact. Mixing in a zero
-// that they cannot see (the offset of binding 0) stops them rewriting across this point.
+// The offset of binding 0. Mesa recompiles a shader with the values of the uniforms that it uses
+// most, but not with those at a computed index.
+fn hidden_zero() -> u32 {
+    return p.offsets[p.offsets[0].x].x;
+}
+
+// Shader compilers assume that floats are finite and that arithmetic is exact. Adding a zero that
+// they cannot see stops them rewriting across this point.
 fn float_from_bits(bits: u32) -> f32 {
-    return bitcast<f32>(bits ^ p.offsets[0].x);
+    return bitcast<f32>(bits + hidden_zero());
 }
 
 fn opaque(x: f32) -> f32 {

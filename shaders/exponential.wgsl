@@ -55,9 +55,9 @@ fn sigmoid_float32(x: f32) -> f32 {
     return select(div_float32(select(1.0, e, x < 0.0), 1.0 + e), x, is_nan(x));
 }
 
-// The area under the standard normal curve beyond x, for x >= 0, as e^(-x^2 / 2) times a
-// polynomial in 1 / (1 + x / 4).
-fn normal_tail(x: f32) -> f32 {
+// Sixteen times the area under the standard normal curve beyond x >= 0, as e^(-x^2 / 2) times a
+// polynomial in 1 / (1 + x / 4). The area itself would be subnormal before GELU is.
+fn sixteen_tails(x: f32) -> f32 {
     let bounded = min(x, 15.0);
     let t = 1.0 / (1.0 + 0.25 * bounded);
     let u = t - 0.625;
@@ -73,12 +73,14 @@ fn normal_tail(x: f32) -> f32 {
     // x^2 = high^2 + (x - high)(x + high), and the first of those is exact.
     let high = bitcast<f32>(bitcast<u32>(bounded) & 0xfffff000u);
     let correction = -0.5 * opaque(bounded - high) * (bounded + high);
-    return sum * t * corrected_exp(opaque(-0.5 * high * high), correction);
+    let e = exponential(opaque(-0.5 * high * high), correction);
+    let factor = sum * t;
+    return scaled(opaque(factor + factor * e.excess), e.exponent + 4);
 }
 
 fn gelu_float32(x: f32) -> f32 {
-    let tail = normal_tail(abs(x));
-    return opaque(x * opaque(select(1.0 - tail, tail, x < 0.0)));
+    let tails = sixteen_tails(abs(x));
+    return opaque(select(x * opaque(1.0 - tails * 0.0625), opaque(x * tails) * 0.0625, x < 0.0));
 }
 
 fn erf_float32(x: f32) -> f32 {
@@ -90,6 +92,6 @@ fn erf_float32(x: f32) -> f32 {
     sum = sum * z + 0.112835824;
     sum = sum * z - 0.37612626;
     sum = sum * z + 1.12837911;
-    let far = flip_sign(1.0 - 2.0 * normal_tail(abs(x) * 1.41421356), sign_bit(x));
+    let far = flip_sign(1.0 - 0.125 * sixteen_tails(abs(x) * 1.41421356), sign_bit(x));
     return opaque(select(far, x * sum, is_nan(x) | (z < 1.0)));
 }

@@ -21,18 +21,20 @@ fn evaluate(
 ) -> {{ compute_type(output_type) }} {
 #for op, type, arguments, value in instructions
 #set result = "let v%d" % loop.index0
+#set from_type = instructions[arguments[0]].data_type if arguments
 #if op == "load"
     {{ result }} = x{{ value }};
 #elif op == "literal"
-    {{ result }} = {{ access.decode(type, "p.literals[%d]" % literals.index(loop.index0)) }};
+#set words = "p.literals[hidden_zero() + %du]" % literals.index(loop.index0)
+    {{ result }} = {{ access.decode(type, words) }};
 #elif op == "select"
     {{ result }} = select(v{{ arguments[2] }}, v{{ arguments[1] }}, v{{ arguments[0] }} != 0u);
 #elif op == "narrow"
     {{ result }} = decode_{{ value }}(encode_{{ value }}(v{{ arguments[0] }}));
 #elif op == "cast"
-    {{ result }} = {{ instructions[arguments[0]].data_type }}_to_{{ type }}(v{{ arguments[0] }});
+    {{ result }} = {{ from_type }}_to_{{ type }}(v{{ arguments[0] }});
 #else
-    {{ result }} = {{ op }}_{{ instructions[arguments[0]].data_type }}(v{{ arguments | join(", v") }});
+    {{ result }} = {{ op }}_{{ from_type }}(v{{ arguments | join(", v") }});
 #endif
 #endfor
     return v{{ instructions | length - 1 }};
@@ -47,7 +49,8 @@ fn main(id: Invocation) {
 #set numbers = range(inputs | length)
 #if wide
 #for i in numbers
-    let x{{ i }} = load4_input{{ i }}({{ access.word("at", i + 2) }}, {{ access.word("p.lane_strides", i + 2) }});
+    let stride{{ i }} = {{ access.word("p.lane_strides", i + 2) }};
+    let x{{ i }} = load4_input{{ i }}({{ access.word("at", i + 2) }}, stride{{ i }});
 #endfor
     store4(at[0][1], array(
 #for lane in range(4)

@@ -5,35 +5,7 @@
 // that part of A and B in workgroup memory while it fetches the next into registers. Everything
 // moves in quads of four floats: along the inner dimension for A, along the columns for the rest.
 
-#import "access.wgsl" as access
-#import "members.wgsl" as members
-#include "common.wgsl"
-#include "epilogue.wgsl"
-
-struct Parameters {
-    offsets: PerBinding,
-    // Tiles across the columns, down the rows, and through the batches; then splits.
-    grid: vec4u,
-    a_strides: vec4u,
-    b_strides: vec4u,
-    inner: u32,
-    inner_per_split: u32,
-    split_stride: u32,
-{{ members.epilogue() }}
-#if convolves
-    group_channels: u32,
-{{ members.window() }}
-#endif
-}
-
-{{ access.declare(4, "a", "read", "vec4f" if wide_a else "f32") }}
-{{ access.quad_input(5, "b", wide_b) }}
-
-#if convolves
-#include "matmul_windows.wgsl"
-#else
-#include "matmul_strides.wgsl"
-#endif
+#include "matmul_operands.wgsl"
 
 const ROWS = {{ tile.rows }}u;
 const QUADS = {{ tile.columns // 4 }}u;
@@ -54,6 +26,11 @@ const STAGE = B_START + DEPTH * QUADS;
 #set b_fetches = range(tile.columns * tile.depth // 4 // tile.invocations)
 #set own_rows = range(tile.rows // tile.down)
 #set own_quads = range(tile.columns // 4 // tile.across)
+
+// Variables of their own rather than an array, so that they stay in registers.
+#macro sum(row, quad)
+sum{{ row }}_{{ quad }}
+#- endmacro
 
 var<workgroup> staged: array<vec4f, {{ tile.workgroup_bytes // 16 }}>;
 
@@ -124,7 +101,7 @@ fn main(id: Invocation) {
 
 #for r in own_rows
 #for q in own_quads
-    var sum{{ r }}_{{ q }} = vec4f();
+    var {{ sum(r, q) }} = vec4f();
 #endfor
 #endfor
     var stage = 0u;
@@ -148,9 +125,10 @@ fn main(id: Invocation) {
 #endfor
 #for lane in range(4)
 #for q in own_quads
-            let b{{ lane }}_{{ q }} = staged[b_at + {{ 4 * step + lane }}u * QUADS + {{ q }}u * ACROSS];
+#set b = "b%d_%d" % (lane, q)
+            let {{ b }} = staged[b_at + {{ 4 * step + lane }}u * QUADS + {{ q }}u * ACROSS];
 #for r in own_rows
-            sum{{ r }}_{{ q }} = fma(vec4f(a{{ r }}[{{ lane }}]), b{{ lane }}_{{ q }}, sum{{ r }}_{{ q }});
+            {{ sum(r, q) }} = fma(vec4f(a{{ r }}[{{ lane }}]), {{ b }}, {{ sum(r, q) }});
 #endfor
 #endfor
 #endfor
@@ -171,7 +149,7 @@ fn main(id: Invocation) {
         let bias = bias_at(batch, column);
 #for r in own_rows
         let row{{ r }} = first_row + y + {{ r }}u * DOWN;
-        let result{{ r }} = with_addends(batch, row{{ r }}, column, sum{{ r }}_{{ q }}, bias);
+        let result{{ r }} = with_addends(batch, row{{ r }}, column, {{ sum(r, q) }}, bias);
 #endfor
 #for r in own_rows
         store_result(batch, row{{ r }}, column, shift, result{{ r }});
@@ -179,10 +157,11 @@ fn main(id: Invocation) {
     }
 #endfor
 #else
+    let own_start = (slice * ROWS + y) * QUADS + x;
     workgroupBarrier();
 #for r in own_rows
 #for q in own_quads
-    staged[(slice * ROWS + y + {{ r }}u * DOWN) * QUADS + x + {{ q }}u * ACROSS] = sum{{ r }}_{{ q }};
+    staged[own_start + {{ r }}u * DOWN * QUADS + {{ q }}u * ACROSS] = {{ sum(r, q) }};
 #endfor
 #endfor
     workgroupBarrier();

@@ -24,7 +24,8 @@ fn main(id: Invocation) {
     var sum = vec4f();
     for (var first = 0u; first < p.splits; first += 8u) {
 #for i in range(8)
-        let part{{ i }} = quad_partials(4u * (min(first + {{ i }}u, p.splits - 1u) * p.quads + quad), 1u, 4u);
+        let split{{ i }} = min(first + {{ i }}u, p.splits - 1u);
+        let part{{ i }} = quad_partials(4u * (split{{ i }} * p.quads + quad), 1u, 4u);
 #endfor
 #for i in range(8)
         sum += select(vec4f(), part{{ i }}, first + {{ i }}u < p.splits);

@@ -3,11 +3,6 @@
 alias Row = u32;
 alias Column = u32;
 
-struct Element {
-    index: u32,
-    exists: bool,
-}
-
 fn row_of(batch: vec2u, row: u32) -> Row {
     return row_start(p.a_strides, batch, row);
 }

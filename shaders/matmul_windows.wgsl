@@ -12,11 +12,6 @@ struct Column {
     channel: u32,
 }
 
-struct Element {
-    index: u32,
-    exists: bool,
-}
-
 fn row_of(batch: vec2u, row: u32) -> Row {
     return Row(window_of(row), batch.y * p.group_channels);
 }

@@ -29,8 +29,8 @@ struct Share {
 
 fn combine(a: Share, b: Share) -> Share {
     var total = Share(a.values, a.count + b.count);
-#for lane in range(lanes)
-    total.values[{{ lane }}] = {{ operation }}_{{ type }}(a.values[{{ lane }}], b.values[{{ lane }}]);
+#for i in range(lanes)
+    total.values[{{ i }}] = {{ operation }}_{{ type }}(a.values[{{ i }}], b.values[{{ i }}]);
 #endfor
     return total;
 }

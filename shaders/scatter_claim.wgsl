@@ -16,7 +16,7 @@ fn main(id: Invocation) {
     }
     // The third view has no buffer: its index is the update's row number.
     let at = locate(global_index(id))[0];
-    let row = load_indices(at[2]) - p.first_row;
+    let row = load_indices(at[2]);
     if row < p.rows {
         atomicMax(&output[in_output(at[1] + row * p.row_stride)], at[3] + 1u);
     }

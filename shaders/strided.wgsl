@@ -4,7 +4,7 @@ struct Parameters {
     offsets: PerBinding,
     count: u32,
     rank: u32,
-    // Of a gather's or scatter's table: the first row that is bound, how many are, their stride.
+    // Of the indexed table: the first row that is bound, the count of them, and their stride.
     first_row: u32,
     rows: u32,
     row_stride: u32,

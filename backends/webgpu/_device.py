@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -77,6 +77,16 @@ class Device:
         grid = (ceil_div(call.workgroups, grid_rows), grid_rows)
         return Launch(pipeline.compiled, bind_group, grid)
 
+    def encode(
+        self,
+        before: Sequence[Copy] = (),
+        launches: Sequence[Launch] = (),
+        after: Sequence[Copy] = (),
+    ) -> Commands:
+        # Each of its many calls gives up the GIL. The lock keeps pollers from taking it each time.
+        with self._lock:
+            return _native.encode(self.gpu, before, launches, after)
+
     def submit(self, *commands: Commands) -> None:
         with self._lock:
             _native.submit(self.gpu, commands)
@@ -103,7 +113,7 @@ class Device:
             for start in range(0, len(contents), size):
                 piece = contents[start : start + size]
                 copy = Copy(buffer, start, mapper.buffer, 0, padded(len(piece)))
-                self.submit(_native.encode(self.gpu, [copy]))
+                self.submit(self.encode([copy]))
                 with self.mapped(mapper, copy.size) as memory:
                     self.copy_on_host(piece, memory[: len(piece)])
         finally:

@@ -1,5 +1,6 @@
 """A graph that is ready to run: one command buffer's worth of launches."""
 
+import mmap
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,8 +13,7 @@ from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph
 from nnapi.backends._protocol import StepTime
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.webgpu import _native
-from nnapi.backends.webgpu._device import Device
+from nnapi.backends.webgpu._device import Device, bytes_of
 from nnapi.backends.webgpu._kernels import dispatches_for
 from nnapi.backends.webgpu._linking import Linker
 from nnapi.backends.webgpu._native import Commands, translated_errors
@@ -59,6 +59,8 @@ class WebGPUExecutable:
         self._device.submit(commands or self._encode_compute())
         self._next_compute = self._encode_compute()
         results = {name: np.empty(v.shape, v.data_type) for name, v in self._results.items()}
+        for result in results.values():
+            bytes_of(result)[:: mmap.PAGESIZE] = 0  # take the page faults while the GPU works
         self._download.transfer(results)
         return results
 
@@ -69,7 +71,7 @@ class WebGPUExecutable:
     @translated_errors()
     def profile(self, inputs: Mapping[str, Array]) -> list[StepTime]:
         self._upload.transfer(inputs)
-        self._device.submit(_native.encode(self._device.gpu, self._upload.copies))
+        self._device.submit(self._device.encode(self._upload.copies))
         times = time_launches(self._device, self._launches)
         return [replace(line, seconds=time) for line, time in zip(self._lines, times, strict=True)]
 
@@ -77,6 +79,4 @@ class WebGPUExecutable:
         self._owned.close()
 
     def _encode_compute(self) -> Commands:
-        return _native.encode(
-            self._device.gpu, self._upload.copies, self._launches, self._download.copies
-        )
+        return self._device.encode(self._upload.copies, self._launches, self._download.copies)

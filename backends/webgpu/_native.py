@@ -117,7 +117,7 @@ def _finish(encoder: Any) -> Commands:
     commands = _checked.wgpuCommandEncoderFinish(encoder, ffi.NULL)
     if lib_version_info == (29, 0, 1, 1) and ffi.sizeof("void *") == 8:
         # This release frees a command buffer only if a flag says that it was submitted, and ours
-        # often are not. The flag follows a pointer and an id, and nothing else reads it.
+        # often are not. The flag follows a pointer and an id, and is harmless to set early.
         ffi.cast("bool *", commands)[16] = True
     return Commands(ffi.gc(commands, lib.wgpuCommandBufferRelease))
 

@@ -57,7 +57,7 @@ def _by_host_clock(device: Device, launches: Sequence[Launch]) -> Iterator[float
         device.read(marker, np.empty(1, np.uint32))
         for launch in launches:
             started = time.perf_counter()
-            device.submit(_native.encode(device.gpu, launches=[launch]))
+            device.submit(device.encode(launches=[launch]))
             device.read(marker, np.empty(1, np.uint32))
             yield time.perf_counter() - started
     finally:

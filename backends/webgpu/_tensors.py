@@ -6,7 +6,6 @@ from typing import NamedTuple
 import wgpu
 
 from nnapi._graph.graph import Value
-from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Call, Device
 from nnapi.backends.webgpu._native import Commands, Copy, Launch
 
@@ -58,14 +57,14 @@ class TensorRuns:
         launches = self._launches_for(sources | targets)
         before = [_copy(given, own) for own, given in sources.items() if own not in self._users]
         after = [_copy(own, given) for own, given in targets.items() if own not in self._users]
-        gpu = self._device.gpu
+        encode = self._device.encode
         commands, self._next = self._next, None
         self._device.submit(
-            _native.encode(gpu, before),
-            commands or _native.encode(gpu, launches=launches),
-            _native.encode(gpu, after),
+            encode(before),
+            commands or encode(launches=launches),
+            encode(after),
         )
-        self._next = _native.encode(gpu, launches=launches)
+        self._next = encode(launches=launches)
 
     def _launches_for(self, given: Mapping[wgpu.GPUBuffer, wgpu.GPUBuffer]) -> Sequence[Launch]:
         stand_ins = {own: given[own] for own in self._users}

@@ -31,7 +31,7 @@ def import_texture(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> 
             commands.append(_native.finish(encoder))
             texture = copy
         launches = _launches(device, texture, tensor, borrowed)
-        device.submit(*commands, _native.encode(device.gpu, launches=launches))
+        device.submit(*commands, device.encode(launches=launches))
 
 
 def _launches(

@@ -93,3 +93,10 @@ def test_the_compiler_may_not_simplify_infinities_away(gpu):
     x = np.array([np.inf, 1e30, 1.0], np.float32)
     actual = run(gpu, lambda builder, x: (x - x) + ((x + 1) - x), x)
     np.testing.assert_array_equal(actual, [np.nan, 0, 1])
+
+
+@pytest.mark.parametrize("size", [3, 1024])
+def test_nor_in_a_shader_that_mesa_would_specialise_on_its_uniforms(gpu, size):
+    x = np.resize(np.array([np.inf, np.nan, 1.0], np.float32), size)
+    for function in (lambda b, x: b.hard_swish(x - x), lambda b, x: b.hard_swish(x * 0)):
+        np.testing.assert_array_equal(run(gpu, function, x), np.resize([np.nan, np.nan, 0], size))

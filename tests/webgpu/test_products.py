@@ -36,6 +36,21 @@ def test_batched_product_with_nothing_aligned(gpu, tile, monkeypatch):
     assert check(gpu, lambda builder, a, b: a @ b, a, b) == [f"matmul {tile}"]
 
 
+def test_many_small_matrices_need_no_tiles(gpu):
+    a, b = normal(400, 3, 5), normal(400, 5, 6)
+    assert check(gpu, lambda builder, a, b: a @ b, a, b) == ["matmul_direct"]
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(4, 4), (1, 3)])
+def test_small_groups_need_no_tiles(gpu, inputs, outputs):
+    def grouped(builder, x):
+        weights = builder.constant(normal(8 * outputs, inputs, 3, 3))
+        options = {"groups": 8, "padding": [1, 1, 1, 1], "input_layout": "nhwc"}
+        return builder.conv2d(x, weights, bias=builder.constant(normal(8 * outputs)), **options)
+
+    assert check(gpu, grouped, normal(1, 13, 11, 8 * inputs)) == ["matmul_direct"]
+
+
 sizes = st.integers(1, 5000) | st.integers(1, 3_000_000)
 
 

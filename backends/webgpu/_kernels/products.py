@@ -51,7 +51,7 @@ class _Result:
 def matmul(step: MatMul, limits: Limits) -> Iterator[Step]:
     bias = step.epilogue.bias
     epilogue = replace(step.epilogue, bias=bias and bias.broadcast(step.output.shape))
-    yield from _tiled(
+    yield from _product(
         step.a,
         step.b,
         _Result(step.output, epilogue),
@@ -77,7 +77,7 @@ def conv(step: Conv, limits: Limits) -> Iterator[Step]:
         )
         return
     is_wide = group_channels % 4 == 0 and is_quads(step.input)
-    yield from _tiled(
+    yield from _product(
         step.input,
         _by_group(step.filter, step.groups),
         _conv_result(step, step.groups),
@@ -104,7 +104,7 @@ def _conv_result(step: Conv, groups: int) -> _Result:
     return _Result(_by_group(step.output, groups), epilogue)
 
 
-def _tiled(
+def _product(
     a: View,
     b: View,
     result: _Result,
@@ -117,24 +117,34 @@ def _tiled(
     b = _packed(b, limits)
     *batches, rows, columns = result.output.shape
     product = tiles.Product(math.prod(batches), rows, columns, inner=b.shape[2])
+    parameters = {**parameters, "b_strides": b.strides, "inner": product.inner}
+    variant = {**variant, "wide_b": starts_quads(b)}
+    if product.wastes_tiles:
+        yield Dispatch(
+            shader=shader("matmul_direct", **variant, **result.variant),
+            output=result.output,
+            reads={**result.reads, "a": a, "b": b},
+            parameters={**result.parameters, **parameters},
+            workgroups=workgroups_for(product.quads),
+            operations=2 * math.prod(product),
+        )
+        return
+
     tiling = tiles.choose_tiling(product, limits)
     tile, grid = tiling.tile, tiling.grid(product)
     splits = grid[3]
-
     target, written, split_stride = result, result.output, 0
     if splits > 1:
         written = View.new("float32", (splits, *batches, rows, padded(columns, 4)))
         target, split_stride = _Result(written.select(0, 0), Epilogue()), written.strides[0]
     yield Dispatch(
-        shader=shader("matmul", tile=tile, wide_b=starts_quads(b), **variant, **target.variant),
+        shader=shader("matmul", tile=tile, **variant, **target.variant),
         output=written,
         reads={**target.reads, "a": a, "b": b},
         parameters={
             **target.parameters,
             **parameters,
             "grid": grid,
-            "b_strides": b.strides,
-            "inner": product.inner,
             "inner_per_split": tiling.inner_per_split,
             "split_stride": split_stride,
         },
@@ -147,8 +157,8 @@ def _tiled(
             shader=shader("matmul_finish", **result.variant),
             output=result.output,
             reads={**result.reads, "partials": written},
-            parameters={**result.parameters, "quads": split_stride // 4, "splits": splits},
-            workgroups=workgroups_for(split_stride // 4),
+            parameters={**result.parameters, "quads": product.quads, "splits": splits},
+            workgroups=workgroups_for(product.quads),
         )
 
 

@@ -42,6 +42,17 @@ class Product(NamedTuple):
     columns: int
     inner: int
 
+    @property
+    def quads(self) -> int:
+        """In the output, with each row padded to whole ones."""
+        return self.batches * self.rows * ceil_div(self.columns, 4)
+
+    @property
+    def wastes_tiles(self) -> bool:
+        """Whether it is many short products that would each fill little of the smallest tile."""
+        is_thin = self.columns <= 8 or self.rows * self.columns <= 64
+        return is_thin and self.batches > 1 and self.inner <= 256 and self.quads >= 1024
+
 
 class Tiling(NamedTuple):
     tile: Tile
@@ -77,7 +88,7 @@ TILES = {
 _PROCESSORS = 132  # WebGPU does not say how many a GPU has
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FINISH_COST = 4.0  # of the dispatch that adds up the splits
-_PARTIAL_COST = 2e-6  # of each element that it reads
+_PARTIAL_COST = 3e-6  # of each element that it reads
 _SOFTWARE_THRESHOLD = 1 << 24  # multiplications, past which running costs more than compiling
 
 
@@ -93,6 +104,7 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
         for tile in tiles
         if tile.workgroup_bytes <= limits.workgroup_bytes
         for splits in _SPLITS
+        if splits == 1 or splits * 16 * product.quads <= limits.binding_bytes
     ]
     return min(tilings, key=lambda tiling: _estimate(product, tiling))
 
