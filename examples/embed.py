@@ -7,8 +7,7 @@ import argparse
 import itertools
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizing import load_tokenizer
 
 import nnapi
 
@@ -18,18 +17,12 @@ SENTENCES = ["A cat sits on the mat.", "A kitten rests on a rug.", "Stocks fell 
 
 def embed(context, sentences):
     """One unit vector for each sentence: the mean of its tokens' states."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()  # to the longest sentence; the model takes any length
-    encodings = tokenizer.encode_batch(sentences)
+    encodings = load_tokenizer(REPOSITORY).encode_batch(sentences)
     mask = np.array([each.attention_mask for each in encodings])
+    length = mask.sum(axis=1).max()  # the tokenizer pads to 128, but the model takes any length
+    mask, ids = mask[:, :length], np.array([each.ids for each in encodings])[:, :length]
     model = nnapi.load_onnx(f"hf://{REPOSITORY}/onnx/model.onnx", context)
-    outputs = model.run(
-        {
-            "input_ids": [each.ids for each in encodings],
-            "attention_mask": mask,
-            "token_type_ids": [each.type_ids for each in encodings],
-        }
-    )
+    outputs = model.run({"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})
     sums = (outputs["last_hidden_state"] * mask[..., None]).sum(axis=1)
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 

@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer
+from tokenizing import load_tokenizer
 
 import nnapi
 
@@ -95,8 +95,8 @@ def generate(context, prompt, count):
 
 
 def complete(context, text, count):
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    prompt = tokenizer.encode(text).ids or [END_OF_TEXT]
+    tokenizer = load_tokenizer(REPOSITORY)
+    prompt = list(tokenizer.encode(text).ids) or [END_OF_TEXT]
     if count < 1 or len(prompt) + count > POSITIONS:
         raise ValueError(f"this prompt leaves room for 1 to {POSITIONS - len(prompt)} new tokens")
     return text + tokenizer.decode(list(generate(context, prompt, count)))
