@@ -1,11 +1,15 @@
 """From the arguments of `create_context` to an open backend."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, TypeVar
 
 from nnapi._api.context import MLContext
 from nnapi._errors import NotSupportedError
 from nnapi._graph.operators.arguments import boolean, convert, integer, one_of, optional
 from nnapi.backends import BackendOptions, backend_names, open_backend
+
+T = TypeVar("T")
 
 _POWER_PREFERENCES = one_of("default", "high-performance", "low-power")
 _THREADS = optional(integer(1, 256))
@@ -57,12 +61,18 @@ def context_for(configuration: str, threads: int | None = None) -> MLContext:
     return create_context(backend, variant=variant or None, threads=threads)
 
 
-def available_contexts(threads: int | None = None) -> dict[str, MLContext | NotSupportedError]:
-    """For every backend, a new context or the reason why it cannot run here."""
-    contexts: dict[str, MLContext | NotSupportedError] = {}
-    for name in backend_names():
+def open_backends(
+    stack: ExitStack,
+    names: Iterable[str] | None,
+    opener: Callable[[str], AbstractContextManager[T]],
+) -> tuple[dict[str, T], dict[str, str]]:
+    """The backends named, or else all that run here and the reason why each other one does not."""
+    opened, unavailable = {}, {}
+    for name in dict.fromkeys(names or backend_names()):
         try:
-            contexts[name] = create_context(name, threads=threads)
+            opened[name] = stack.enter_context(opener(name))
         except NotSupportedError as reason:
-            contexts[name] = reason
-    return contexts
+            if names:
+                raise
+            unavailable[name] = str(reason)
+    return opened, unavailable

@@ -1,16 +1,17 @@
 """`nnapi bench`: build time, run time and memory of a model on each backend."""
 
 import argparse
-import multiprocessing
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from nnapi import NotSupportedError, OperationError
+from nnapi._api.backend_choice import open_backends
 from nnapi._cli.inputs import add_input_options
 from nnapi._cli.measure import measure
-from nnapi._cli.options import add_backends_option, positive_integer
+from nnapi._cli.options import add_backends_option, add_threads_option, positive_integer
 from nnapi._cli.terminal import print_json, print_table, say
-from nnapi.backends import backend_names
+from nnapi._cli.worker import Worker
+from nnapi._onnx.source import ModelSource
 
 _COLUMNS = {
     "build_ms": ">load + build ms",
@@ -25,20 +26,11 @@ _COLUMNS = {
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
     add_backends_option(parser)
-    parser.add_argument("--threads", type=positive_integer, help="for backends on the CPU")
+    add_threads_option(parser)
     parser.add_argument(
         "--runs", type=positive_integer, help="timed runs; by default about two seconds' worth"
     )
     parser.add_argument("--profile", action="store_true", help="time each step too")
-
-
-def _in_own_process(backend: str, arguments: argparse.Namespace) -> dict[str, Any]:
-    """So that one backend's memory and threads do not count against the next."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(measure, backend, arguments).result()
-        except BrokenExecutor:
-            raise OperationError(f"the process that was measuring {backend} died") from None
 
 
 def _print_profile(backend: str, steps: list[dict[str, Any]]) -> None:
@@ -61,15 +53,14 @@ def _print_profile(backend: str, steps: list[dict[str, Any]]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    results, unavailable = {}, {}
-    for backend in arguments.backend or backend_names():
-        result = _in_own_process(backend, arguments)
-        if "unavailable" not in result:
-            results[backend] = result
-        elif arguments.backend:
-            raise NotSupportedError(result["unavailable"])
-        else:
-            unavailable[backend] = result["unavailable"]
+    ModelSource.find(arguments.model).files()  # so that no download is timed
+    with ExitStack() as stack:
+        opener = partial(Worker, threads=arguments.threads)
+        workers, unavailable = open_backends(stack, arguments.backend, opener)
+        results = {}
+        for backend, worker in workers.items():
+            with worker:  # so that its memory is free for the next
+                results[backend] = worker.call(measure, arguments)
     if arguments.json:
         print_json({"backends": results, "unavailable": unavailable})
         return 0

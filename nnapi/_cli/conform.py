@@ -1,19 +1,20 @@
 """`nnapi conform`: a matrix of operators by backends, with each failure explained."""
 
 import argparse
+import functools
 import re
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from nnapi import MLContext
-from nnapi._api.backend_choice import available_contexts, context_for
+from nnapi._api.backend_choice import open_backends
 from nnapi._cli import fuzz
-from nnapi._cli.options import add_backends_option
-from nnapi._cli.terminal import print_json, print_table, progress_bar, say, styled
+from nnapi._cli.options import add_backends_option, positive_integer, seed_number
+from nnapi._cli.terminal import print_json, print_table, progress_bar, say, score
+from nnapi._cli.worker import Worker, WorkerDiedError
 from nnapi._conform.case import Case
 from nnapi._conform.generated import own_cases
-from nnapi._conform.matrix import Column, Matrix
+from nnapi._conform.matrix import Column, Matrix, Verdict, try_case
 from nnapi._conform.page import render_page
 from nnapi._conform.vectors import load_vectors
 from nnapi._files import atomic_write
@@ -31,20 +32,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run the cases whose operator or name matches this regular expression",
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the matrix as a page")
-    parser.add_argument("--fuzz", type=int, metavar="N", help="run N random graphs, not the cases")
-    parser.add_argument("--seed", type=int, default=0, help="the seed of the first random graph")
+    parser.add_argument(
+        "--fuzz", type=positive_integer, metavar="N", help="run N random graphs, not the cases"
+    )
+    parser.add_argument("--seed", type=seed_number, help="of the first random graph (default: 0)")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.fuzz is not None:
+        if arguments.vectors or arguments.only or arguments.html:
+            raise ValueError("--fuzz does not go with --vectors, --only or --html")
         return fuzz.run(arguments)
-    cases = _chosen_cases(arguments.vectors, arguments.only)
+    if arguments.seed is not None:
+        raise ValueError("--seed needs --fuzz")
     with ExitStack() as stack:
         # Opened first, so that a bad path is reported before the long run and not after it.
         page = stack.enter_context(atomic_write(arguments.html)) if arguments.html else None
-        matrix = _run_cases(cases, arguments.backend)
+        matrix = _run_cases(arguments)
         if page:
-            page.write(render_page(matrix).encode(errors="backslashreplace"))
+            page.write(render_page(matrix))
     if arguments.json:
         print_json(matrix.to_json())
     else:
@@ -64,25 +70,33 @@ def _chosen_cases(vectors: Path | None, only: str) -> list[Case]:
     return chosen
 
 
-def _run_cases(cases: Sequence[Case], backends: Sequence[str] | None) -> Matrix:
-    matrix = Matrix()
-    contexts = {name: context_for(name) for name in backends} if backends else available_contexts()
-    with progress_bar() as progress:
-        for name, context in contexts.items():
-            if not isinstance(context, MLContext):
-                matrix.unavailable[name] = str(context)
-                continue
-            column = matrix.columns[name] = Column(context.info["description"])
-            with context:
-                for case in progress.track(cases, description=name):
-                    column.run(case, context)
+_cases_in_worker = functools.cache(_chosen_cases)  # cases do not pickle, so a worker makes its own
+
+
+def _try_in_worker(context: MLContext, vectors: Path | None, only: str, index: int) -> Verdict:
+    return try_case(_cases_in_worker(vectors, only)[index], context)
+
+
+def _run_cases(arguments: argparse.Namespace) -> Matrix:
+    choice = arguments.vectors, arguments.only
+    cases = list(enumerate(_chosen_cases(*choice)))
+    with ExitStack() as stack:
+        workers, unavailable = open_backends(stack, arguments.backend, Worker)
+        matrix = Matrix(unavailable=unavailable)
+        progress = stack.enter_context(progress_bar())
+        for name, worker in workers.items():
+            column = matrix.columns[name] = Column(worker.description)
+            for index, case in progress.track(cases, description=name):
+                try:
+                    column.add(case, worker.call(_try_in_worker, *choice, index))
+                except WorkerDiedError as death:
+                    column.add(case, Verdict(str(death)))
     return matrix
 
 
 def _print_matrix(matrix: Matrix) -> None:
     def row(operator: str | None) -> list[object]:
-        scores = [column.score(operator) for column in matrix.columns.values()]
-        cells = [styled(f"{a}/{b}", "green" if a == b else "bold red") for a, b in scores]
+        cells = (score(*column.score(operator)) for column in matrix.columns.values())
         return [operator or "all", *cells]
 
     headers = ["cases passed", *(f">{name}" for name in matrix.columns)]
@@ -91,5 +105,5 @@ def _print_matrix(matrix: Matrix) -> None:
         for failure in column.failures:
             say(f"{name}: {failure.case}", "red")
             say(f"    {failure.reason}")
-    for name, reason in matrix.unavailable.items():
-        say(f"{name} was not tested: {reason}", "yellow")
+    for note in matrix.notes:
+        say(note, "yellow")

@@ -3,18 +3,20 @@
 import argparse
 import shlex
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from rich.markup import escape
 
-from nnapi._cli.inputs import add_input_options, read_inputs
+from nnapi._cli.inputs import add_input_options, files_read, read_inputs
 from nnapi._cli.options import add_backends_option
 from nnapi._cli.terminal import print_json, progress_bar, say
 from nnapi._diff.comparison import Comparison
 from nnapi._diff.page import render_page
+from nnapi._diff.report import DiffReport
 from nnapi._diff.summary import summarise
 from nnapi._diff.tolerance import Tolerance
-from nnapi._files import atomic_write
+from nnapi._files import atomic_write, refuse_overwriting
 from nnapi._onnx import load_onnx
 from nnapi._text import printable
 
@@ -53,17 +55,26 @@ def run(arguments: argparse.Namespace) -> int:
 
         comparison = Comparison(stack, arguments.backend, arguments.reference, tolerance, progress)
         model = load_onnx(arguments.model, comparison.plain)
+        read = chain([arguments.against], files_read(model, arguments))
+        refuse_overwriting([arguments.html, arguments.save], read)
         uses_saved_inputs = arguments.against and not (arguments.input or arguments.dim)
         inputs = {} if uses_saved_inputs else read_inputs(model, arguments)
         report = comparison.run(model, inputs, arguments.save, arguments.against)
         if page:
             page.write(render_page(report))
-    if arguments.json:
+    try:
+        _print_report(report, arguments.json)
+    finally:  # even if the reader of a pipe has gone
+        scripts = report.save_repro(arguments.repro) if arguments.repro else []
+    if scripts:
+        others = f", and so on to {scripts[-1].name}" if scripts[1:] else ""
+        say(f"reproduce with: sh {shlex.quote(str(scripts[0]))}{others}", stderr=arguments.json)
+    return 0 if report.ok else 1
+
+
+def _print_report(report: DiffReport, as_json: bool) -> None:
+    if as_json:
         print_json(report.to_dict())
     else:
         for line, style in summarise(report):
             say(line, style)
-    if scripts := report.save_repro(arguments.repro) if arguments.repro else []:
-        others = f", and so on to {scripts[-1].name}" if scripts[1:] else ""
-        say(f"reproduce with: sh {shlex.quote(str(scripts[0]))}{others}", stderr=arguments.json)
-    return 0 if report.ok else 1

@@ -2,10 +2,11 @@
 
 import argparse
 import json
+from contextlib import ExitStack
 from typing import Any
 
-from nnapi import MLContext, NotSupportedError, __version__, create_context
-from nnapi._api.backend_choice import available_contexts
+from nnapi import NotSupportedError, __version__, create_context
+from nnapi._api.backend_choice import open_backends
 from nnapi._cli.terminal import print_json, say
 
 
@@ -13,11 +14,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """It has no options of its own."""
 
 
-def _describe(opened: MLContext | NotSupportedError) -> dict[str, Any]:
-    if isinstance(opened, NotSupportedError):
-        return {"available": False, "reason": str(opened)}
-    with opened:
-        return {"available": True, "accelerated": opened.accelerated, **opened.info}
+def _describe_backends() -> dict[str, dict[str, Any]]:
+    with ExitStack() as stack:
+        contexts, unavailable = open_backends(stack, None, create_context)
+        return {
+            name: {"available": True, "accelerated": context.accelerated, **context.info}
+            for name, context in contexts.items()
+        } | {name: {"available": False, "reason": reason} for name, reason in unavailable.items()}
 
 
 def _automatic_choice() -> str | None:
@@ -37,7 +40,7 @@ def _plain(detail: object) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    backends = {name: _describe(opened) for name, opened in available_contexts().items()}
+    backends = _describe_backends()
     automatic = _automatic_choice()
     if arguments.json:
         print_json({"version": __version__, "auto": automatic, "backends": backends})

@@ -2,11 +2,13 @@
 
 import argparse
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from nnapi._cli.options import seed_number
 from nnapi._graph.data_types import Array
 from nnapi._onnx import OnnxModel
 from nnapi._onnx.sample_inputs import complete_inputs
@@ -36,7 +38,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=SIZE",
         help="a symbolic size, for seeded inputs",
     )
-    parser.add_argument("--seed", type=int, default=0, help="the seed of those inputs")
+    parser.add_argument("--seed", type=seed_number, default=0, help="the seed of those inputs")
 
 
 def read_inputs(model: OnnxModel, arguments: argparse.Namespace) -> dict[str, Array]:
@@ -49,12 +51,21 @@ def read_inputs(model: OnnxModel, arguments: argparse.Namespace) -> dict[str, Ar
     return complete_inputs(model, given, dict(arguments.dim), arguments.seed)
 
 
-def _arrays(option: str, input_names: list[str]) -> Iterator[tuple[str, Array]]:
-    # Both a name and a path may contain "=".
+def files_read(model: OnnxModel, arguments: argparse.Namespace) -> Iterator[Path]:
+    yield from model._source.files()
+    yield from (_name_and_path(option, list(model.inputs))[1] for option in arguments.input)
+
+
+def _name_and_path(option: str, input_names: list[str]) -> tuple[str | None, Path]:
+    """Either may contain an equals sign."""
     name = max((n for n in input_names if option.startswith(f"{n}=")), key=len, default=None)
     if name is None and "=" in option and not Path(option).exists():
         name = option.partition("=")[0]
-    path = Path(option if name is None else option[len(name) + 1 :]).expanduser()
+    return name, Path(option if name is None else option[len(name) + 1 :]).expanduser()
+
+
+def _arrays(option: str, input_names: list[str]) -> Iterator[tuple[str, Array]]:
+    name, path = _name_and_path(option, input_names)
     loaded = _load(path)
     if isinstance(loaded, dict):
         if name is not None:
@@ -71,5 +82,5 @@ def _load(path: Path) -> Array | dict[str, Array]:
         try:
             loaded = np.load(file)
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile):
+        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
             raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from None

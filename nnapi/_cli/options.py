@@ -9,11 +9,21 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
+def seed_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected an integer from 0 up, got {text!r}")
+    return int(text)
+
+
+def add_threads_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=positive_integer, help="for backends on the CPU")
+
+
 def add_backends_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",
         action="extend",
-        type=lambda text: text.split(","),
+        type=lambda text: [name.strip() for name in text.split(",")],
         metavar="B[,B]",
         help="onnxruntime, webgpu, wasm, or one binary such as wasm:scalar (default: all that run)",
     )

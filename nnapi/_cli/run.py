@@ -1,20 +1,19 @@
 """`nnapi run`: run a model once and summarise or save its outputs."""
 
 import argparse
-import zipfile
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nnapi._api.backend_choice import context_for
 from nnapi._cli import run_images
-from nnapi._cli.inputs import add_input_options, read_inputs
-from nnapi._cli.options import positive_integer
+from nnapi._cli.inputs import add_input_options, files_read, read_inputs
+from nnapi._cli.options import add_threads_option
 from nnapi._cli.terminal import print_json, print_table, say
-from nnapi._files import atomic_write
+from nnapi._files import npz_writer, refuse_overwriting
 from nnapi._graph.data_types import Array
-from nnapi._onnx import load_onnx
+from nnapi._onnx import OnnxModel, load_onnx
 
 _VALUES_SHOWN = 5
 
@@ -24,9 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend", default="auto", help="auto, webgpu, wasm, wasm:BINARY or onnxruntime"
     )
-    parser.add_argument("--threads", type=positive_integer, help="for backends on the CPU")
+    add_threads_option(parser)
     parser.add_argument(
-        "--output", metavar="FILE", help="save the outputs: .npz, or JSON lines with --images"
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="save the outputs: .npz, or JSON lines with --images",
     )
     run_images.add_options(parser)
 
@@ -44,24 +46,27 @@ def _number(number: float | None) -> str:
     return "" if number is None else f"{number:.5g}" if isinstance(number, float) else str(number)
 
 
-def _save(path: str, arrays: Mapping[str, Array]) -> None:
-    # Not np.savez, which would take an output named "file" for its own argument.
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array)
+def _run_and_save(
+    model: OnnxModel, inputs: dict[str, Array], path: Path | None
+) -> dict[str, Array]:
+    if path is None:
+        return model.run(inputs)
+    with npz_writer(path) as add:  # opened first, so that a bad path is reported before the run
+        outputs = model.run(inputs)
+        for name, array in outputs.items():
+            add(name, array)
+    return outputs
 
 
 def run(arguments: argparse.Namespace) -> int:
     run_images.check_options(arguments)
     with context_for(arguments.backend, arguments.threads) as context:
         model = load_onnx(arguments.model, context)
+        refuse_overwriting([arguments.output], files_read(model, arguments))
         if arguments.images is not None:
             return run_images.run(model, arguments)
-        outputs = model.run(read_inputs(model, arguments))
+        outputs = _run_and_save(model, read_inputs(model, arguments), arguments.output)
         description = context.info["description"]
-    if arguments.output:
-        _save(arguments.output, outputs)
     summaries = {name: _summary(array) for name, array in outputs.items()}
     if arguments.json:
         print_json({"backend": context.backend, "outputs": summaries})

@@ -1,8 +1,6 @@
 """`nnapi run --images`: a model over a folder of images."""
 
 import argparse
-import json
-import math
 import reprlib
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -20,7 +18,7 @@ from nnapi.image._labels import read_labels
 from nnapi.image._model import ImageInput, ImageModel, Outputs
 from nnapi.image._preprocess import LAYOUTS
 from nnapi.image._resample import FILTERS
-from nnapi.image._results import result_line, resume, run_digest
+from nnapi.image._results import appending, result_line, run_digest
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _DEFAULT_TOP = 5
@@ -91,15 +89,19 @@ def run(model: OnnxModel, arguments: argparse.Namespace) -> int:
     if not names:
         raise ValueError(f"{arguments.images}: there are no images in this folder")
     digest = run_digest(images, arguments.images, labels, top)
-    done = resume(Path(arguments.output), digest) if arguments.output else set()
-    remaining = [name for name in names if name not in done]
-    paths = (arguments.images / name for name in remaining)
-    results = images.run_batch(paths, return_exceptions=True)
+    destination: AbstractContextManager[tuple[TextIO | None, set[str]]]
+    if arguments.output:
+        destination = appending(arguments.output, digest)
+    else:
+        destination = nullcontext((sys.stdout if arguments.json else None, set()))
 
     failed = 0
     progress = progress_bar()
     progress.disable |= not arguments.output and sys.stdout.isatty()  # the results show progress
-    with _json_lines(arguments) as lines, progress:
+    with destination as (lines, done), progress:
+        remaining = [name for name in names if name not in done]
+        paths = (arguments.images / name for name in remaining)
+        results = images.run_batch(paths, return_exceptions=True)
         task = progress.add_task("images", total=len(names), completed=len(names) - len(remaining))
         for name, result in zip(remaining, results, strict=True):
             fields = _fields(result, top, labels)
@@ -107,7 +109,7 @@ def run(model: OnnxModel, arguments: argparse.Namespace) -> int:
                 print(result_line(digest, name, fields), end="", file=lines, flush=True)
             if "error" in fields:
                 failed += 1
-                progress.console.print(styled(f"nnapi: {fields['error']}", ""), soft_wrap=True)
+                progress.console.print(styled(f"nnapi: {fields['error']}"), soft_wrap=True)
             elif not lines:
                 say(f"{name}: {_in_words(fields)}")
             progress.advance(task)
@@ -135,13 +137,6 @@ def _image_model(model: OnnxModel, arguments: argparse.Namespace) -> ImageModel:
         options |= _IMAGENET
     options |= {name: it for name in _PREPROCESSING if (it := getattr(arguments, name)) is not None}
     return ImageModel(model, size=size, layout=image.layout, **options)
-
-
-def _json_lines(arguments: argparse.Namespace) -> AbstractContextManager[TextIO | None]:
-    """Where each result goes as a line of JSON, unless it is to be shown to a person."""
-    if arguments.output:
-        return Path(arguments.output).open("a", encoding="ascii", newline="\n")
-    return nullcontext(sys.stdout if arguments.json else None)
 
 
 def _fields(result: Outputs | Exception, top: int | None, labels: list[str] | None) -> Fields:
@@ -175,9 +170,7 @@ def _best_classes(outputs: Outputs, top: int, labels: list[str] | None) -> list[
 
 
 def _plain(array: Array) -> Any:
-    """Nested lists for strict JSON, with no more digits than the type holds."""
+    """Nested lists, with no more digits than the type holds."""
     if array.dtype.kind != "f":
         return array.tolist()
-    values = (float(str(value)) for value in array.flat)
-    strict = [value if math.isfinite(value) else json.dumps(value) for value in values]
-    return np.array(strict, object).reshape(array.shape).tolist()
+    return np.reshape([float(str(value)) for value in array.flat], array.shape).tolist()

@@ -18,6 +18,9 @@ class Case(Protocol):
     @property
     def name(self) -> str: ...
 
+    def applies_to(self, context: MLContext) -> bool:
+        """Whether the context has the limits that the case assumes."""
+
     def failure(self, context: MLContext) -> str | None:
         """What the context gets wrong, if anything."""
 
@@ -50,6 +53,9 @@ class GraphCase:
 
     def with_variable_operands(self) -> Self:
         return replace(self, name=f"{self.name}, all operands variable", all_variable=True)
+
+    def applies_to(self, context: MLContext) -> bool:
+        return True
 
     def failure(self, context: MLContext) -> str | None:
         sketch = Sketch(context, all_variable=self.all_variable)

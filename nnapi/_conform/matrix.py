@@ -14,6 +14,20 @@ class Failure(NamedTuple):
     reason: str
 
 
+class Verdict(NamedTuple):
+    failure: str | None = None
+    applies: bool = True
+
+
+def try_case(case: Case, context: MLContext) -> Verdict:
+    try:
+        return (
+            Verdict(case.failure(context)) if case.applies_to(context) else Verdict(applies=False)
+        )
+    except Exception as error:  # whatever a faulty backend raises is a result too
+        return Verdict(f"{type(error).__name__}: {error}")
+
+
 @dataclass
 class Column:
     """The results of one backend."""
@@ -21,15 +35,14 @@ class Column:
     description: str
     cases: Counter[str] = field(default_factory=Counter)  # by operator
     failures: list[Failure] = field(default_factory=list)
+    not_applicable: list[str] = field(default_factory=list)  # counted neither as run nor as passed
 
-    def run(self, case: Case, context: MLContext) -> None:
-        self.cases[case.operator] += 1
-        try:
-            reason = case.failure(context)
-        except Exception as error:  # whatever a faulty backend raises is a result too
-            reason = f"{type(error).__name__}: {error}"
-        if reason:
-            self.failures.append(Failure(case.operator, case.name, reason))
+    def add(self, case: Case, verdict: Verdict) -> None:
+        self.cases[case.operator] += verdict.applies
+        if not verdict.applies:
+            self.not_applicable.append(case.name)
+        elif verdict.failure:
+            self.failures.append(Failure(case.operator, case.name, verdict.failure))
 
     def score(self, operator: str | None = None) -> tuple[int, int]:
         """Cases passed and cases run, for one operator or for all."""
@@ -50,6 +63,16 @@ class Matrix:
     def operators(self) -> list[str]:
         return sorted({name for column in self.columns.values() for name in column.cases})
 
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, and why."""
+        return [
+            f"{name}: {len(column.not_applicable)} of the cases assume another limit on a tensor's "
+            "size, and do not apply"
+            for name, column in self.columns.items()
+            if column.not_applicable
+        ] + [f"{name} was not tested: {reason}" for name, reason in self.unavailable.items()]
+
     def to_json(self) -> dict[str, Any]:
         def counts(column: Column, operator: str | None = None) -> dict[str, int]:
             return dict(zip(("passed", "cases"), column.score(operator), strict=True))
@@ -60,6 +83,7 @@ class Matrix:
                 **counts(column),
                 "operators": {operator: counts(column, operator) for operator in self.operators},
                 "failures": [failure._asdict() for failure in column.failures],
+                "not_applicable": column.not_applicable,
             }
             for name, column in self.columns.items()
         }

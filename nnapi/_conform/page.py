@@ -37,10 +37,10 @@ _TEMPLATE = """\
 {% for name, column in matrix.columns.items() %}
 <dt>{{ name }}<dd>{{ column.description }}
 {% endfor %}
-{% for name, reason in matrix.unavailable.items() %}
-<dt>{{ name }}<dd>Not tested: {{ reason }}
-{% endfor %}
 </dl>
+{% for note in matrix.notes %}
+<p>{{ note }}</p>
+{% endfor %}
 <table>
 <thead><tr><th>Cases passed{% for name in matrix.columns %}<th>{{ name }}{% endfor %}</thead>
 {% for operator in [none] + matrix.operators %}
@@ -62,6 +62,6 @@ _TEMPLATE = """\
 """
 
 
-def render_page(matrix: Matrix) -> str:
+def render_page(matrix: Matrix) -> bytes:
     template = Environment(autoescape=True, trim_blocks=True).from_string(_TEMPLATE)
-    return template.render(matrix=matrix)
+    return template.render(matrix=matrix).encode(errors="backslashreplace")

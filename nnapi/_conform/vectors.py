@@ -151,15 +151,16 @@ class ValidationCase:
     name: str
     record: Json
 
+    def applies_to(self, context: MLContext) -> bool:
+        assumed = self.record.get("assumes", {}).get("maxTensorByteLength")
+        return assumed is None or assumed == context.op_support_limits()["max_tensor_byte_length"]
+
     def failure(self, context: MLContext) -> str | None:
         builder, expected = MLGraphBuilder(context), self.record["expected"]
         try:
             inputs = {name: _input(builder, name, it) for name, it in self.record["inputs"].items()}
         except TypeError as error:
-            # A backend with a lower size limit than the case assumes cannot be asked.
-            assumed = self.record.get("assumes", {}).get("maxTensorByteLength", 0)
-            applies = context.op_support_limits()["max_tensor_byte_length"] >= assumed
-            return f"an input was refused: {error}" if applies else None
+            return f"an input was refused: {error}"
         try:
             outputs = _call(builder, self.record["operator"], inputs)
         except TypeError as error:

@@ -5,7 +5,7 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
@@ -17,7 +17,7 @@ from nnapi._diff.examine import Run
 from nnapi._diff.measure import finite_magnitude, identical
 from nnapi._diff.trace import Trace
 from nnapi._errors import OperationError
-from nnapi._files import atomic_write
+from nnapi._files import npz_writer
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Node, Value
 
@@ -35,31 +35,25 @@ def _describe(node: Node) -> dict[str, Any]:
     }
 
 
-def write_array(archive: zipfile.ZipFile, name: str, array: Array) -> None:
-    """One array of an .npz. `numpy.savez` wants them all at once, and reserves some names."""
-    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-        np.lib.format.write_array(member, array, allow_pickle=False)
-
-
 class ArchiveWriter:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, add_array: Callable[[str, Array], None]) -> None:
+        self._add_array = add_array
         self._runs: list[dict[str, Any]] = []
 
     def add(self, run: Run) -> None:
         folder, graph = f"run/{len(self._runs)}", run.trace.graph
         for position, node in enumerate(graph.nodes):
             for number, value in enumerate(node.outputs):
-                write_array(self._archive, f"{folder}/node/{position}/{number}", run.trace[value])
+                self._add_array(f"{folder}/node/{position}/{number}", run.trace[value])
         for number, name in enumerate(graph.outputs):
-            write_array(self._archive, f"{folder}/output/{number}", run.outputs[name])
+            self._add_array(f"{folder}/output/{number}", run.outputs[name])
         self._runs.append(
             {"name": run.name, "description": run.description, "seconds": run.seconds}
         )
 
     def finish(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
         for number, array in enumerate(inputs.values()):
-            write_array(self._archive, f"input/{number}", array)
+            self._add_array(f"input/{number}", array)
         manifest = {
             "format": _FORMAT,
             "version": _VERSION,
@@ -68,15 +62,15 @@ class ArchiveWriter:
             "nodes": [_describe(node) for node in graph.nodes],
             "runs": self._runs,
         }
-        write_array(self._archive, "manifest", np.array(json.dumps(manifest).encode()))
+        self._add_array("manifest", np.array(json.dumps(manifest).encode()))
 
 
 @contextmanager
 def writing(
     path: str | os.PathLike[str], graph: Graph, inputs: Mapping[str, Array]
 ) -> Iterator[ArchiveWriter]:
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        writer = ArchiveWriter(archive)
+    with npz_writer(path) as add_array:
+        writer = ArchiveWriter(add_array)
         yield writer
         writer.finish(graph, inputs)
 

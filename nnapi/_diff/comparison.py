@@ -10,12 +10,19 @@ import numpy as np
 from nnapi._api.context import MLContext
 from nnapi._diff import archive, imported
 from nnapi._diff.contexts import Choice, open_context, open_contexts
-from nnapi._diff.examine import Progress, examine_backend, examine_saved, reference_non_finite
+from nnapi._diff.examine import (
+    Progress,
+    examine_backend,
+    examine_saved,
+    locate_failure,
+    reference_non_finite,
+)
 from nnapi._diff.report import DEFAULT_REFERENCE, BackendReport, DiffReport
 from nnapi._diff.subject import Model, Subject, prepare
 from nnapi._diff.tolerance import Judge, Tolerance
-from nnapi._diff.trace import Trace
-from nnapi._errors import NotSupportedError, OperationError
+from nnapi._diff.trace import BackendFailure, Trace
+from nnapi._errors import NotSupportedError
+from nnapi._files import refuse_overwriting
 from nnapi.backends import BackendOptions
 from nnapi.backends.onnxruntime import open_reference
 
@@ -83,14 +90,16 @@ class Comparison:
             saved.check(graph, subject.inputs)
         writer = None
         if save is not None:
+            refuse_overwriting([save], [against, subject.file.path if subject.file else None])
             writer = self._stack.enter_context(archive.writing(save, graph, subject.inputs))
         trace = self._record(subject, self._reference)
         judge, reports = Judge(trace, self._tolerance), {}
         for name, context in self._contexts.items():
             try:
                 reports[name], run = examine_backend(judge, name, context, self._progress)
-            except (NotSupportedError, OperationError) as error:
-                reports[name] = BackendReport(name, context.info["description"], error=str(error))
+            except BackendFailure as failure:
+                error = locate_failure(trace, context, failure)
+                reports[name] = BackendReport(name, context.info["description"], error=error)
                 continue
             if writer:
                 writer.add(run)

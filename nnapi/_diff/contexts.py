@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from nnapi._api.backend_choice import available_contexts, context_for
+from nnapi._api.backend_choice import context_for, open_backends
 from nnapi._api.context import MLContext
 
 Choice = str | MLContext
@@ -21,16 +21,11 @@ def open_context(stack: ExitStack, choice: Choice) -> tuple[str, MLContext]:
 def open_contexts(
     stack: ExitStack, choices: Iterable[Choice] | None
 ) -> tuple[dict[str, MLContext], dict[str, str]]:
-    """With no choice, every backend that runs here, and the reason why each other one does not."""
-    contexts: dict[str, MLContext] = {}
-    unavailable = {}
+    """`open_backends`, where a choice may also be a context."""
     if choices is None:
-        for name, opened in available_contexts().items():
-            if isinstance(opened, MLContext):
-                contexts[name] = stack.enter_context(opened)
-            else:
-                unavailable[name] = str(opened)
-    for choice in dict.fromkeys([choices] if isinstance(choices, Choice) else choices or ()):
+        return open_backends(stack, None, context_for)
+    contexts: dict[str, MLContext] = {}
+    for choice in dict.fromkeys([choices] if isinstance(choices, Choice) else choices):
         name, context = open_context(stack, choice)
         contexts[f"{name}#{len(contexts) + 1}" if name in contexts else name] = context
-    return contexts, unavailable
+    return contexts, {}

@@ -1,18 +1,16 @@
 """What is kept of a fault once the tensors of the whole graph are gone."""
 
 import math
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from nnapi._diff.measure import Difference, distance, measure, worst
+from nnapi._diff.onnx_file import Part
 from nnapi._diff.shrink import Outcome
-from nnapi._diff.trace import Trace
+from nnapi._diff.trace import Excerpt, Trace
 from nnapi._graph.data_types import Array, Shape
-from nnapi.backends.onnxruntime import save_onnx
 
 _MAX_CELLS = 96  # along each side of a heat map
 
@@ -50,7 +48,7 @@ def _grid(array: Array, axes: tuple[int, ...]) -> Array:
 class Evidence:
     difference: Difference
     heat_map: HeatMap
-    save: Callable[[Path], Mapping[str, Array]]  # writes the smallest model, and gives its inputs
+    sample: Excerpt | Part  # the smallest model that shows it, with its inputs
 
     @classmethod
     def gather(cls, trace: Trace, failure: Outcome) -> Self:
@@ -59,10 +57,4 @@ class Evidence:
         difference = worst(differences.values())
         value = next(value for value, it in differences.items() if it is difference)
         heat_map = HeatMap.of(distance(trace[value], results[value]), wrong[value])
-        graph, inputs = trace.excerpt([piece])
-
-        def save(path: Path) -> Mapping[str, Array]:
-            save_onnx(graph, path)
-            return inputs
-
-        return cls(difference, heat_map, save)
+        return cls(difference, heat_map, trace.excerpt([piece]))

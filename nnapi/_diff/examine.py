@@ -14,7 +14,7 @@ from nnapi._diff.optimised import WholeGraphCheck, fused_pieces
 from nnapi._diff.report import BackendReport, Fault, FaultKind, NodeRecord
 from nnapi._diff.shrink import Outcome, smallest_failure
 from nnapi._diff.tolerance import Judge, Tolerance
-from nnapi._diff.trace import Piece, Trace
+from nnapi._diff.trace import BackendFailure, Piece, Trace, blaming_backend, check_outputs
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
 
@@ -98,12 +98,15 @@ def examine_backend(
     trace = judge.trace
     nodes = trace.graph.nodes
     progress(f"{name}: optimised graph", 0, len(nodes))
-    # It stays open so that the later runs share its packed weights.
-    with MLGraph(context, trace.graph) as optimised:
-        steps = fused_pieces(trace, context._profile(optimised, trace.inputs))
-        start = time.perf_counter()
-        outputs = context.compute(optimised, trace.inputs)
-        seconds = time.perf_counter() - start
+    with blaming_backend():
+        optimised = MLGraph(context, trace.graph)
+    with optimised:  # it stays open so that the later runs share its packed weights
+        with blaming_backend():
+            profile = context._profile(optimised, trace.inputs)
+            start = time.perf_counter()
+            outputs = context.compute(optimised, trace.inputs)
+            seconds = time.perf_counter() - start
+            check_outputs(trace.graph, outputs)
         own = Trace(trace.graph, trace.inputs).record(
             context, lambda done: progress(f"{name}: accumulated error", done, len(nodes))
         )
@@ -113,8 +116,20 @@ def examine_backend(
             [node] = piece.nodes
             progress(f"{name}: local error", trace.positions[node], len(nodes))
             examination.add_node(node, trace, Outcome(piece, results, judge.wrong(piece, results)))
-        examination.add_steps(context, steps, progress)
+        examination.add_steps(context, fused_pieces(trace, profile), progress)
         return examination.finish(context), run
+
+
+def locate_failure(trace: Trace, context: MLContext, failure: BackendFailure) -> str:
+    """Why a backend could not run the graph, with the first node that it cannot run alone."""
+    for node, position in trace.positions.items():
+        if context.lost.done():
+            break
+        try:
+            trace.run(context, Piece.exposing(node))
+        except BackendFailure as own:
+            return f"at {node.label or f'#{position}'} ({node.op}): {own}"
+    return str(failure)
 
 
 def examine_saved(

@@ -60,7 +60,7 @@ class Import:
             part = parts.computing(name)
             defined = part.by_definition(value.shape)
             if defined is None or check_claim(plain, source, piece, [defined], tolerance)[1].wrong:
-                evidence = replace(_evidence(excerpt, outcome), save=part.save)
+                evidence = replace(_evidence(excerpt, outcome), sample=part)
                 faults.setdefault(piece, _fault(source, piece, evidence))
             else:
                 inexact.append(piece.nodes[-1].label)

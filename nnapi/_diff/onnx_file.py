@@ -12,7 +12,6 @@ from onnx import helper
 from onnx.utils import Extractor
 
 from nnapi._errors import NotSupportedError
-from nnapi._files import atomic_write
 from nnapi._graph.data_types import Array, Shape
 
 _ONLY_FATAL_LOGS = 4
@@ -49,11 +48,6 @@ class Part(NamedTuple):
 
     model: onnx.ModelProto
     inputs: Mapping[str, Array]
-
-    def save(self, path: Path) -> Mapping[str, Array]:
-        with atomic_write(path) as file:
-            file.write(self.model.SerializeToString())
-        return self.inputs
 
     def by_definition(self, shape: Shape) -> Array | None:
         """The output, by ONNX's own reference implementation, if that can compute it."""

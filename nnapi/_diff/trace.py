@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
+from nnapi._errors import MLError, OperationError
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Node, Value
@@ -17,6 +19,27 @@ _BATCH_BYTES = 96 << 20
 _BATCH_NODES = 256
 
 Results = dict[Value, Array]
+
+
+class BackendFailure(OperationError):
+    """A backend raised on a valid graph, or gave an array of the wrong shape or type."""
+
+
+@contextmanager
+def blaming_backend() -> Iterator[None]:
+    try:
+        yield
+    except MLError as error:
+        raise BackendFailure(str(error)) from error
+    except Exception as error:  # a faulty backend may raise anything
+        raise BackendFailure(f"{type(error).__name__}: {error}") from error
+
+
+def check_outputs(graph: Graph, arrays: Mapping[str, Array]) -> None:
+    for name, value in graph.outputs.items():
+        found = Value(arrays[name].shape, arrays[name].dtype.name)
+        if str(found) != str(value):
+            raise BackendFailure(f"it gives {found} in place of {value}")
 
 
 class Piece(NamedTuple):
@@ -73,8 +96,8 @@ class Trace:
         """Run each piece apart from the others, on this trace's values."""
         for batch in _batches(pieces):
             graph, inputs = self.excerpt(batch)
-            with MLGraph(context, graph) as compiled:
-                computed = context.compute(compiled, inputs)
+            with blaming_backend(), MLGraph(context, graph) as compiled:
+                check_outputs(graph, computed := context.compute(compiled, inputs))
             arrays = (computed[name] for name in graph.outputs)
             for piece in batch:
                 yield piece, {value: next(arrays) for value in piece.outputs}

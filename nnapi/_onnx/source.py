@@ -45,6 +45,12 @@ class ModelSource:
             raise OperationError("it is not an ONNX model: it has no graph with outputs")
         return model
 
+    def files(self) -> list[Path]:
+        """The model, then any files of weights."""
+        entries = (it for tensor in self.read().graph.initializer for it in tensor.external_data)
+        locations = sorted({entry.value for entry in entries if entry.key == "location"})
+        return [self.path, *map(self.weights_file, locations)]
+
     def weights_file(self, location: str) -> Path:
         """The file that an external tensor names, which must lie in the model's folder."""
         outside = OperationError(f"the weights file {location!r} is outside the model's folder")
@@ -52,13 +58,19 @@ class ModelSource:
         if relative.anchor or ".." in relative.parts or "\0" in location:
             raise outside
         if self.name.startswith(_HUB):
-            return _download(posixpath.join(posixpath.dirname(self.name), *relative.parts))
+            address = posixpath.join(posixpath.dirname(self.name), *relative.parts)
+            return _download(address, self._commit())
         path = self.path.parent.joinpath(*relative.parts)
         if not path.is_file():
             raise FileNotFoundError(errno.ENOENT, "The model's weights file is missing", str(path))
         if not any(map(path.resolve().is_relative_to, self._folders())):
             raise outside
         return path
+
+    def _commit(self) -> str:
+        """That of a downloaded model, which names its snapshot. Weights must be of the same."""
+        depth = self.name.removeprefix(_HUB).count("/") - 2
+        return self.path.parents[depth].name
 
     def _folders(self) -> list[Path]:
         """A snapshot in the hub's cache holds links to its repository's blobs, or the cache's."""
@@ -67,14 +79,14 @@ class ModelSource:
         return [folder, *(root / "blobs" for it in repositories for root in (it, it.parent))]
 
 
-def _download(address: str) -> Path:
+def _download(address: str, commit: str | None = None) -> Path:
     from huggingface_hub import errors, hf_hub_download
 
     parts = address.removeprefix(_HUB).split("/", 2)
     if len(parts) < 3 or not all(parts):
         raise TypeError(f"{address!r} is not of the form hf://OWNER/REPO/FILE")
     try:
-        return Path(hf_hub_download("/".join(parts[:2]), parts[2]))
+        return Path(hf_hub_download("/".join(parts[:2]), parts[2], revision=commit))
     except errors.HFValidationError as error:
         raise TypeError(f"{address!r} is not a valid address: {error}") from None
     except (errors.RemoteEntryNotFoundError, errors.RepositoryNotFoundError) as error:

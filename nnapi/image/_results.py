@@ -7,14 +7,15 @@ is known to be this run's own before anything in it is changed.
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TextIO
 
-from nnapi._files import atomic_write
+from filelock import FileLock, Timeout
+
+from nnapi._files import atomic_write, is_special
+from nnapi._text import strict_json
 from nnapi.image._model import ImageModel
-
-if TYPE_CHECKING:
-    from nnapi._onnx import OnnxModel
 
 _VERSION = 1
 
@@ -23,7 +24,7 @@ def run_digest(images: ImageModel, folder: Path, labels: list[str] | None, top: 
     """Of all that decides the results. To change how it is made strands every unfinished file."""
     recipe = images._recipe
     settings = {
-        "model": [_file_digest(path) for path in _model_files(images._model)],
+        "model": [_file_digest(path) for path in images._model._source.files()],
         "images": folder.resolve().as_posix(),
         "labels": labels,
         "top": top,
@@ -40,16 +41,6 @@ def run_digest(images: ImageModel, folder: Path, labels: list[str] | None, top: 
     return hashlib.sha256(canonical.encode()).hexdigest()[:16]
 
 
-def _model_files(model: "OnnxModel") -> list[Path]:
-    """The model, then any files of weights."""
-    source = model._source
-    entries = (
-        entry for tensor in source.read().graph.initializer for entry in tensor.external_data
-    )
-    locations = sorted({entry.value for entry in entries if entry.key == "location"})
-    return [source.path, *map(source.weights_file, locations)]
-
-
 def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -58,13 +49,32 @@ def _file_digest(path: Path) -> str:
 def result_line(digest: str, file: str, fields: Mapping[str, Any]) -> str:
     """ASCII, whatever the names are, and ending in a newline."""
     record = {"nnapi": _VERSION, "run": digest, "file": file, **fields}
-    return json.dumps(record, allow_nan=False) + "\n"
+    return strict_json(record) + "\n"
 
 
-def resume(path: Path, digest: str) -> set[str]:
+@contextmanager
+def appending(path: Path, digest: str) -> Iterator[tuple[TextIO, set[str]]]:
+    """The file, which no other run may write meanwhile, and the images that are done."""
+    with ExitStack() as stack:
+        done = set()
+        if not is_special(path):
+            path.open("a").close()  # a bad path is refused here; the lock would make its folders
+            stack.enter_context(_sole_writer(path))
+            done = _resume(path, digest)
+        yield stack.enter_context(path.open("a", encoding="ascii", newline="\n")), done
+
+
+def _sole_writer(path: Path) -> AbstractContextManager[object]:
+    """The lock is on a second file, since resuming may replace the first."""
+    target = path.resolve()
+    try:
+        return FileLock(target.with_name(f".{target.name}.lock")).acquire(blocking=False)
+    except Timeout:
+        raise ValueError(f"{path} is being written by another run") from None
+
+
+def _resume(path: Path, digest: str) -> set[str]:
     """The files that are done. Failures and a half-written last line are taken out."""
-    if not path.is_file():
-        return set()
     done, kept_bytes = set(), 0
     for file, line in _finished(path, digest):
         done.add(file)

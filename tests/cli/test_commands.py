@@ -1,5 +1,9 @@
+import io
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -102,6 +106,34 @@ def test_run_refuses_options_that_would_have_no_effect(capsys, options):
     assert "--images" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("target", ["add.onnx", "weights", "x.npy", "link"])
+@pytest.mark.parametrize("words", [["run", "--output"], ["diff", "--html"], ["diff", "--save"]])
+def test_no_output_replaces_an_input(capsys, words, target):
+    model = onnx.load("add.onnx")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(X[0], "y"))
+    onnx.save(model, "add.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    Path("link").symlink_to("x.npy")
+    before = Path(target).read_bytes()
+    assert main([*words, target, "add.onnx", "--input=x=x.npy", "--backend=onnxruntime"]) == 2
+    assert f"{target} is an input" in capsys.readouterr().err
+    assert Path(target).read_bytes() == before
+
+
+def test_a_pipe_is_written_to_and_not_replaced():
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert main(["run", "add.onnx", "--input=both.npz", "--output=pipe"]) == 0
+        assert_array_equal(np.load(io.BytesIO(pipe.read()))["file"], X + X[1])
+
+
+def test_a_closed_pipe_is_not_taken_for_a_difference():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-m", "nnapi", "info"], stdout=writer, timeout=300)
+    os.close(writer)
+    assert done.returncode == 141
+
+
 def test_names_cannot_drive_the_terminal(capsys):
     model = onnx.load("add.onnx")
     model.graph.output[0].name = model.graph.node[0].output[0] = "[red]\x1b[2J\n名"
@@ -120,7 +152,13 @@ def test_bench_reports_each_backend_and_step():
         assert "Add" in result["profile"][0]["label"]
 
 
+def test_bench_does_not_count_the_memory_of_its_parent(capsys):
+    ballast = np.ones(400 << 20, np.uint8)
+    found = report(capsys, "bench", "add.onnx", "--runs=1", "--backend=onnxruntime")
+    assert found["backends"]["onnxruntime"]["peak_memory_mib"] < ballast.nbytes >> 20
+
+
 def test_an_error_while_benchmarking_has_no_traceback():
-    done = python("-m", "nnapi", "bench", "absent.onnx")
+    done = python("-m", "nnapi", "bench", "add.onnx", "--backend=onnxruntime", "--dim=absent=1")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "absent.onnx" in done.stderr
+    assert "absent" in done.stderr

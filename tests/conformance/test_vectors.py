@@ -23,4 +23,6 @@ def test_conformance(context, case):
 def test_validation(context):
     cases = validation_cases(FOLDER)
     assert len(cases) == 5142
-    assert {case.name: reason for case in cases if (reason := case.failure(context))} == {}
+    applying = [case for case in cases if case.applies_to(context)]
+    assert len(cases) - len(applying) in (0, 19)  # those that assume a limit of 2 GiB
+    assert {case.name: reason for case in applying if (reason := case.failure(context))} == {}

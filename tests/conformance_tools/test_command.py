@@ -4,7 +4,8 @@ import pytest
 
 from nnapi._cli import main
 from nnapi._conform.generated import own_cases
-from nnapi._conform.matrix import Column
+from nnapi._conform.matrix import Column, Matrix, try_case
+from nnapi._conform.vectors import validation_cases
 from support.oracle_backend import oracle_context
 
 HOSTILE = "<script>alert(1)</script> [red]\x1b[2J"
@@ -40,13 +41,13 @@ def vectors(tmp_path):
 
 
 def conform(*arguments):
-    return main(["conform", "--backend", "onnxruntime", *map(str, arguments)])
+    return main(["conform", *map(str, arguments), "--backend", "onnxruntime"])
 
 
 def test_own_cases_need_no_vectors(capsys):
     assert conform("--only", "^is_nan$", "--backend", "wasm:scalar") == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert lines[0][-2:] == ["onnxruntime", "wasm:scalar"]
+    assert lines[0][-2:] == ["wasm:scalar", "onnxruntime"]
     assert lines[1:] == [["is_nan", "3/3", "3/3"], ["all", "3/3", "3/3"]]
 
 
@@ -78,6 +79,8 @@ def test_json_and_page(vectors, capsys):
         (["--only", "("], "not a regular expression"),
         (["--only", "no such case"], "no case matches"),
         (["--vectors", "absent"], "has no JSON files"),
+        (["--seed", "1"], "--seed needs --fuzz"),
+        (["--html", "."], ".: Is a directory"),
         (["--backend", "tpu"], "unknown backend 'tpu'"),
         (["--html", "absent/page.html"], "absent/page.html: No such file"),
     ],
@@ -96,6 +99,14 @@ def test_damaged_vectors_are_named(vectors, text, capsys):
 
 
 def test_backend_that_raises_fails_only_that_case():
-    column = Column("faulty")
-    column.run(own_cases()[0], oracle_context(lambda result: 1 / 0))
-    assert [it.reason for it in column.failures] == ["ZeroDivisionError: division by zero"]
+    verdict = try_case(own_cases()[0], oracle_context(lambda result: 1 / 0))
+    assert verdict.failure == "ZeroDivisionError: division by zero"
+
+
+@pytest.mark.parametrize(("limit", "score"), [(2**31 - 1, (1, 1)), (2**32, (0, 0))])
+def test_a_case_that_assumes_another_limit_is_not_counted_as_passed(vectors, limit, score):
+    [case], column = validation_cases(vectors), Column("oracle")
+    case.record["assumes"] = {"maxTensorByteLength": limit}
+    column.add(case, try_case(case, oracle_context()))
+    assert column.score() == score
+    assert ("do not apply" in "".join(Matrix({"oracle": column}).notes)) == (score == (0, 0))

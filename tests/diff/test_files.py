@@ -1,6 +1,7 @@
 """Saved results, reproductions, faults of import, and the command."""
 
 import json
+import runpy
 import shlex
 from types import SimpleNamespace
 
@@ -75,6 +76,30 @@ def test_each_reproduction_is_minimal_and_fails_as_its_script_says(command, netw
         status, out, _ = command(*words)
         assert status == 1 and f"{labels[0]} (conv2d)" in out
         assert command(*words[:-1], "wasm")[0] == 0
+
+
+def test_earlier_reproductions_are_kept(network, tmp_path):
+    report = nnapi.diff(network, backends=[planted(Plant("conv0", bias))])
+    (tmp_path / "fault-1.onnx").write_text("earlier")
+    assert report.save_repro(tmp_path) == [tmp_path / "fault-2.sh"]
+    assert (tmp_path / "fault-1.onnx").read_text() == "earlier"
+
+
+def test_a_node_that_onnx_would_widen_is_reproduced_as_it_was(command, build, tmp_path, capsys):
+    def layer(builder, x):
+        return builder.matmul(x, builder.constant(np.eye(4, dtype="float16")), label="conv3")
+
+    report = nnapi.diff(build(layer, x=np.zeros((2, 4), "float16")), backends=["planted"])
+    [script] = report.save_repro(tmp_path)
+    assert "python fault-1.py" in script.read_text()
+    with pytest.raises(SystemExit, match="1"):
+        runpy.run_path("fault-1.py")
+    assert "planted: conv3 (matmul) is wrong" in capsys.readouterr().out
+
+
+def test_saving_never_replaces_the_model(network_file):
+    with pytest.raises(ValueError, match="is an input"):
+        nnapi.diff(network_file, backends=["wasm"], save=network_file)
 
 
 def test_a_fault_of_import_is_traced_to_its_node(command, network_file, tmp_path, monkeypatch):
@@ -189,9 +214,13 @@ def test_other_inputs_than_the_saved_ones_are_refused(negation, tmp_path):
         (["--against", "text"], "text is damaged, or was not written by"),
         (["--save", "missing/a.npz"], "missing/a.npz: No such file"),
         (["--html", "missing/a.html"], "missing/a.html: No such file"),
+        (["--html", "a", "--save", "./a"], "a is named for two outputs"),
+        (["--against", "text", "--save", "text"], "text is an input"),
+        (["--html", "text/a"], "text/a: Not a directory"),
+        (["--save", "."], ".: Is a directory"),
         (["--repro", "text"], "text: File exists"),
         (["--reference", "wasm:avx"], "avx"),
-        (["--atol", "-1"], "atol must be"),
+        (["--atol", "-1"], "atol: expected a number that is not negative"),
     ],
 )
 def test_bad_usage_is_one_line_and_leaves_nothing(command, network_file, tmp_path, words, message):

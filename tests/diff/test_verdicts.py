@@ -3,6 +3,7 @@ import pytest
 
 import nnapi
 from nnapi.testing import assert_backends_agree
+from support.oracle_backend import oracle_context
 from support.planted import Plant, PlantedBackend, bias, edge_tile, nan, one_element, planted
 
 
@@ -110,7 +111,7 @@ def test_a_backend_that_fails_does_not_stop_the_others(network, monkeypatch):
     monkeypatch.setattr(PlantedBackend, "compile", refuse)
     report = nnapi.diff(network, backends=[planted(), "wasm"])
     assert not report.ok and report.backends["wasm"].ok
-    assert "planted failed: no kernel" in str(report)
+    assert "planted failed: at conv0 (conv2d): no kernel" in str(report)
 
 
 def test_contexts_of_one_backend_are_told_apart_and_left_open(network):
@@ -139,10 +140,24 @@ def test_the_assertion_for_test_suites(network):
         ({"backends": []}, "no backend"),
         ({"backends": ["cuda"]}, "unknown backend 'cuda'"),
         ({"reference": 3}, "expected a backend's name"),
-        ({"rtol": -1}, "rtol must be"),
-        ({"atol": float("nan")}, "atol must be"),
+        ({"rtol": -1}, "rtol: expected"),
+        ({"atol": float("nan")}, "atol: expected"),
     ],
 )
 def test_bad_arguments(network, arguments, message):
     with pytest.raises(TypeError, match=message):
         nnapi.diff(**{"model": network, "backends": "wasm", **arguments})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "error"),
+    [
+        (np.ravel, "it gives float32[3840] in place of float32[1, 8, 20, 24]"),
+        (np.float64, "it gives float64[1, 8, 20, 24] in place of float32[1, 8, 20, 24]"),
+        (lambda result: 1 / 0, "ZeroDivisionError: division by zero"),
+    ],
+)
+def test_a_backend_that_breaks_the_protocol_fails_at_a_node(network, spoil, error):
+    report = nnapi.diff(network, backends=[oracle_context(spoil), "wasm"])
+    assert report.backends["oracle"].error == f"at conv0 (conv2d): {error}"
+    assert report.backends["wasm"].ok and not report.ok

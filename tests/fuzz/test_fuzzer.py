@@ -1,16 +1,19 @@
-import json
+import re
 import zlib
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from nnapi._cli import main
+import nnapi
+from nnapi._conform.oracle import evaluate
+from nnapi._diff.listing import listing
 from nnapi._diff.measure import identical
-from nnapi._fuzz import Finding, fuzz
+from nnapi._fuzz import fuzz
 from nnapi._fuzz.generator import random_trace
 from nnapi._graph.data_types import DATA_TYPES
 from nnapi._graph.operators import OPERATORS
+from support.oracle_backend import oracle_context
 from support.planted import Plant, PlantedBackend, bias, planted
 
 GRAPHS = {"onnxruntime": 100, "wasm": 60, "webgpu": 20}
@@ -21,12 +24,15 @@ def traces():
     return [random_trace(seed) for seed in range(400)]
 
 
+def labels(finding):
+    return re.findall("label='(.*?)'", "".join(finding.graph))
+
+
 def test_random_graphs_agree(context, configuration):
     """Each configuration gets graphs of its own."""
     first = zlib.crc32(configuration.encode())
     seeds = range(first, first + GRAPHS[context.backend])
-    findings = [it for seed in seeds for it in fuzz(seed, {configuration: context})]
-    assert [(it.seed, it.problem, it.listing()) for it in findings] == []
+    assert [finding for seed in seeds if (finding := fuzz(context, seed))] == []
 
 
 def test_every_operator_and_type_is_drawn(traces):
@@ -38,7 +44,7 @@ def test_every_operator_and_type_is_drawn(traces):
 
 def test_a_graph_depends_on_its_seed_alone(traces):
     first, again = traces[123], random_trace(123)
-    assert Finding(0, "", "", first.graph).listing() == Finding(0, "", "", again.graph).listing()
+    assert listing(first.graph).lines == listing(again.graph).lines
     assert all(identical(first.inputs[name], again.inputs[name]) for name in first.inputs)
 
 
@@ -47,8 +53,8 @@ def test_a_slight_fault_deep_in_a_graph_is_usually_seen_and_shrunk_to_its_node(t
     for seed, trace in enumerate(traces[:80]):
         node = trace.graph.nodes[len(trace.graph.nodes) // 2]
         if node.outputs[0].data_type == "float32" and np.any(trace[node.outputs[0]]):
-            findings = fuzz(seed, {"planted": planted(Plant(node.label, bias))})
-            found.append([it.label for each in findings for it in each.graph.nodes] == [node.label])
+            finding = fuzz(planted(Plant(node.label, bias)), seed)
+            found.append(bool(finding) and labels(finding) == [node.label])
     assert len(found) > 30 and np.mean(found) > 0.7
 
 
@@ -60,14 +66,20 @@ def test_a_crash_is_a_finding_and_is_shrunk(traces, monkeypatch):
         return self.backend.compile(graph)
 
     monkeypatch.setattr(PlantedBackend, "compile", crash)
-    [finding] = fuzz(seed, {"planted": planted()})
+    finding = fuzz(planted(), seed)
     assert finding.problem.startswith("AssertionError: no tiles")
-    assert [node.op for node in finding.graph.nodes] == ["tile"]
-    assert " = tile(input=" in finding.listing()[-1]
+    assert len(labels(finding)) == 1
+    assert " = builder.tile(input=" in finding.graph[-2]
 
 
-def test_the_command(capsys):
-    assert main(["conform", "--fuzz", "3", "--seed", "7", "--backend", "wasm", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["agreeing"] == {"wasm": 3}
-    assert main(["conform", "--fuzz", "0"]) == 2
-    assert "--fuzz must be positive" in capsys.readouterr().err
+def test_a_listing_builds_the_graph_again(traces):
+    context = oracle_context()
+    for trace in traces:
+        lines, constants = listing(trace.graph)
+        names = {"builder": nnapi.MLGraphBuilder(context), "inf": np.inf, "nan": np.nan}
+        exec("\n".join(lines), names := names | {"constants": constants})
+        again = names["graph"]._graph
+        calls = [[repr((it.op, it.options)) for it in each.nodes] for each in (trace.graph, again)]
+        assert calls[0] == calls[1]
+        for name, array in evaluate(again, trace.inputs).items():
+            assert identical(trace[trace.graph.outputs[name]], array)

@@ -7,6 +7,7 @@ import pytest
 
 from nnapi._cli import main
 from nnapi.image._labels import read_labels
+from nnapi.image._results import appending
 from support.photos import plain, write_colour_model
 
 COLOURS = ["red", "green, «vert»", "blue"]
@@ -111,6 +112,13 @@ def test_another_file_is_never_changed(content, capsys):
     assert run() == 2
     assert "results.jsonl: line 1" in capsys.readouterr().err
     assert RESULTS.read_bytes() == content
+
+
+def test_a_second_writer_is_refused(capsys):
+    with appending(RESULTS, "digest"):
+        assert run() == 2
+    assert "is being written by another run" in capsys.readouterr().err
+    assert run() == 0
 
 
 def test_another_run_is_not_resumed(capsys):

@@ -11,6 +11,9 @@ class OracleExecutable:
     def compute(self, inputs):
         return {name: self.spoil(it) for name, it in evaluate(self.graph, inputs).items()}
 
+    def profile(self, inputs):
+        return []
+
     def release(self):
         pass
 

@@ -1,7 +1,6 @@
 """Whether what a backend computed for a piece of a graph is close enough to the reference."""
 
 import math
-import numbers
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from nnapi._diff.tolerance.site import TINY, Site
 from nnapi._diff.trace import Piece, Results, Trace
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node, Value
+from nnapi._graph.operators.arguments import convert, finite
 
 _STRAY_STEPS = 0.01  # the share of quantized values that may be one step off with no tie in sight
 
@@ -26,12 +26,16 @@ class Tolerance:
 
     @classmethod
     def given(cls, rtol: float | None, atol: float | None) -> "Tolerance | None":
-        for name, number in (("rtol", rtol), ("atol", atol)):
-            if not (
-                number is None or (isinstance(number, numbers.Real) and 0 <= number < math.inf)
-            ):
-                raise TypeError(f"{name} must be a finite number that is not negative: {number!r}")
-        return None if rtol is None and atol is None else cls(float(rtol or 0), float(atol or 0))
+        if rtol is None and atol is None:
+            return None
+        return cls(convert("rtol", _margin, rtol), convert("atol", _margin, atol))
+
+
+def _margin(argument: object) -> float:
+    number = 0.0 if argument is None else finite(argument)
+    if number < 0:
+        raise TypeError(f"expected a number that is not negative, got {argument}")
+    return number
 
 
 class Judge:
