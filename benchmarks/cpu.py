@@ -10,6 +10,7 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -133,6 +134,7 @@ def main():
                 ratios.append(medians.get(PEER, np.nan) / medians["nnapi"])
                 times = [f"{median:.1f}" for median in medians.values()]
                 rows.append([case, threads, *times, f"{ratios[-1]:.2f}"])
+                print(*rows[-1], file=sys.stderr)  # the whole run takes minutes
     print_table(["model", ">threads", *(f">{name} ms" for name in engines), ">peer / nnapi"], rows)
     if not arguments.no_peer:
         print(f"geometric mean: {statistics.geometric_mean(ratios):.2f} times {PEER}")
