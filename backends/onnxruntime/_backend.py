@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
+from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_BYTES
@@ -54,10 +55,8 @@ class OnnxRuntimeBackend:
 
 def _threads(options: BackendOptions) -> int | None:
     """None leaves it to ONNX Runtime, which takes every core, even those denied to this process."""
-    if options.threads is None and hasattr(os, "sched_getaffinity"):
-        allowed = len(os.sched_getaffinity(0))
-        return allowed if allowed != os.cpu_count() else None
-    return options.threads
+    usable = usable_cpus()
+    return options.threads or (None if usable == os.cpu_count() else usable)
 
 
 def open_backend(options: BackendOptions) -> OnnxRuntimeBackend:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import wasmtime
 
+from nnapi._cpus import usable_cpus
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
@@ -22,7 +23,7 @@ from nnapi.backends.wasm._detection import (
 )
 from nnapi.backends.wasm._engine import load_module
 from nnapi.backends.wasm._executable import WasmExecutable, WasmTensor
-from nnapi.backends.wasm._runtime import Runtime, usable_cpus
+from nnapi.backends.wasm._runtime import Runtime
 from nnapi.backends.wasm._weights import WeightStore
 
 
@@ -86,7 +87,7 @@ class WasmBackend:
 
 def _candidates(options: BackendOptions) -> list[str]:
     forced = options.variant or os.environ.get("NNAPI_WASM_VARIANT")
-    if forced and forced not in VARIANTS:
+    if forced and forced not in list(VARIANTS):
         source = "variant" if options.variant else "NNAPI_WASM_VARIANT"
         raise TypeError(f"{source} is {forced!r}; choose from {', '.join(VARIANTS)}")
     return [forced] if forced else list(VARIANTS)

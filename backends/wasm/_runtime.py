@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import wasmtime
 
+from nnapi._cpus import usable_cpus
 from nnapi._errors import NotSupportedError
 from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.wasm import _tuning
@@ -18,10 +19,6 @@ from nnapi.backends.wasm._memory import CAPACITY, LinearMemory
 
 _STACK_BYTES = 128 << 10  # twice the deepest that a kernel goes
 _SYMBOL = np.dtype([("name", "S28"), ("value", "u4")])
-
-
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Instance:

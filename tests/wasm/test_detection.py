@@ -117,10 +117,24 @@ def test_default_threads_follow_affinity():
         os.sched_setaffinity(0, allowed)
 
 
-def test_default_threads_are_capped(monkeypatch):
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({}, 16),
+        ({"cpu.max": "max 100000"}, 16),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_default_threads_are_capped_and_follow_a_quota(monkeypatch, tmp_path, files, threads):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr("nnapi._cpus._CGROUP", tmp_path)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
     with nnapi.create_context("wasm") as context:
-        assert context.info["threads"] == 16
+        assert context.info["threads"] == threads
 
 
 def answer(cache_file, number=42):
