@@ -19,6 +19,10 @@ B_BLOCK_BYTES = 128 << 10  # well inside the second cache
 NARROWEST_BLOCK = 32  # columns
 FEWEST_CHANNELS_IN_PLACE = 16  # with fewer, a convolution copies its patches
 
+# Depthwise convolutions whose input is copied out first
+LARGEST_MULTIPLIER = 8  # filters a channel; with more, a product is as quick
+MOST_SPREAD = 5  # the size of the copy, in outputs
+
 # Winograd
 WINOGRAD_FEWEST_CHANNELS = 32
 WINOGRAD_FEWEST_TILES = {4: 32, 2: 16}  # by tile size; fewer do not repay the larger weights

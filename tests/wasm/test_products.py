@@ -81,7 +81,7 @@ window_options = st.fixed_dictionaries(
 @settings(max_examples=100)
 @given(
     taps=st.sampled_from([(1, 2), (3, 3), (2, 5), (4, 1)]),
-    channels=st.sampled_from([(1, 5), (3, 16), (15, 9), (16, 8), (90, 33)]),
+    channels=st.sampled_from([(1, 9), (3, 16), (15, 9), (16, 8), (90, 33)]),
     groups=st.sampled_from([1, 1, 2, 3]),
     options=window_options,
     constant=st.booleans(),
@@ -105,7 +105,7 @@ def test_conv_with_few_channels_and_a_window_of_several_passes(case, taps, const
 @settings(max_examples=60)
 @given(
     taps=st.sampled_from([(2, 2), (3, 3), (4, 5)]),
-    channels=st.sampled_from([(1, 1), (3, 10), (70, 9)]),
+    channels=st.sampled_from([(1, 9), (2, 1), (3, 10), (70, 9)]),
     groups=st.sampled_from([1, 2]),
     options=window_options,
     ending=endings,
@@ -134,6 +134,31 @@ def test_depthwise(wasm_context, taps, channels, options, dilated, constant, end
     options = options if dilated else {**options, "dilations": (1, 1)}
     y = case.builder.conv2d(x, w, groups=channels, **options, **CHANNELS_LAST)
     case.check(finish(case, y, ending), "conv_depthwise", rtol=2e-6, atol=1e-30)
+
+
+@either_b
+@pytest.mark.parametrize(("multiplier", "stride"), [(2, 1), (3, 2)])
+def test_depthwise_with_a_channel_multiplier(case, multiplier, stride, constant):
+    x, w = case.random(2, 9, 11, 7), case.random(3, 3, 1, 7 * multiplier, constant=constant)
+    options = {"groups": 7, "strides": [stride] * 2, "padding": [1, 1, 1, 1]}
+    y = case.builder.conv2d(x, w, **options, **CHANNELS_LAST)
+    case.check(finish(case, y, "bias residual clamp"), "conv_depthwise")
+
+
+@either_b
+@pytest.mark.parametrize(
+    ("multiplier", "options"),
+    [
+        (1, {"strides": [2, 2], "padding": [1, 1, 1, 1]}),
+        (1, {"strides": [3, 2], "dilations": [2, 1], "output_padding": [2, 1]}),
+        (2, {"padding": [2, 0, 0, 3]}),
+    ],
+)
+def test_transposed_depthwise(case, multiplier, options, constant):
+    x, w = case.random(2, 5, 6, 19), case.random(3, 4, multiplier, 19, constant=constant)
+    layouts = {"input_layout": "nhwc", "filter_layout": "hwoi"}
+    y = case.builder.conv_transpose2d(x, w, groups=19, **options, **layouts)
+    case.check(finish(case, y, "bias residual clamp"), "conv_depthwise")
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,15 @@
 """Convolutions: by Winograd's method, depthwise, or as a product over patches of the input."""
 
 import dataclasses
-import math
 
 from nnapi._compiler.program import Conv
 from nnapi._compiler.view import View
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._calls import Call, Encoded, Target
-from nnapi.backends.wasm._kernels import winograd
+from nnapi.backends.wasm._kernels import depthwise, winograd
 from nnapi.backends.wasm._kernels.packing import pack
 from nnapi.backends.wasm._kernels.products import Patches, product
-from nnapi.backends.wasm._kernels.structs import epilogue_words, window_words
+from nnapi.backends.wasm._kernels.structs import window_words
 
 _IN_PLACE, _COPIED, _TRANSPOSED = range(3)  # PatchMode
 
@@ -18,27 +17,9 @@ _IN_PLACE, _COPIED, _TRANSPOSED = range(3)  # PatchMode
 def encode_conv(step: Conv, target: Target) -> Encoded:
     if tile := winograd.tile_size(step, target):
         return f"conv_winograd_{tile}x{tile}", winograd.calls(step, tile, target)
-    if _is_depthwise(step, target):
-        return "conv_depthwise", [_depthwise_call(step)]
+    if depthwise.suits(step, target):
+        return "conv_depthwise", depthwise.calls(step, target)
     return "conv_transpose" if step.transposed else "conv", _product_calls(step, target)
-
-
-def _is_depthwise(step: Conv, target: Target) -> bool:
-    is_short_sum = math.prod(step.filter.shape[:2]) <= target.symbols["max_pass_depth"]
-    one_to_one = step.groups == step.input.shape[3] == step.output.shape[3]
-    return one_to_one and is_short_sum and not step.transposed
-
-
-def _depthwise_call(step: Conv) -> Call:
-    channels = step.groups
-    arguments = [
-        *(step.input, step.filter, step.output),
-        *window_words(step, step.filter.shape[:2], channels),
-        *epilogue_words(step.epilogue, channels),
-    ]
-    pixels = step.output.size // channels
-    taps = pixels * max(channels, 16) * math.prod(step.filter.shape[:2])
-    return Call("depthwise", arguments, pixels, taps * 1.5 * _tuning.MULTIPLY_ADD)
 
 
 def _by_group(view: View, groups: int) -> View:
