@@ -2,6 +2,7 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
+from nnapi._errors import NotSupportedError
 from nnapi.backends._protocol import Backend, BackendOptions
 
 _GROUP = "nnapi.backends"
@@ -21,8 +22,11 @@ def backend_names() -> list[str]:
 
 
 def open_backend(name: str, options: BackendOptions) -> Backend:
-    entry = _BUILT_IN.get(name) or _all_backends().get(name)
+    entry = (_BUILT_IN.get(name) or _all_backends().get(name)) if isinstance(name, str) else None
     if entry is None:
         raise TypeError(f"unknown backend {name!r}; choose from {', '.join(backend_names())}")
-    backend: Backend = entry.load()(options)
+    try:
+        backend: Backend = entry.load()(options)
+    except ImportError as error:
+        raise NotSupportedError(f"the {name} backend cannot be imported: {error}") from error
     return backend

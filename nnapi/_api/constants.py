@@ -21,8 +21,11 @@ def constant_value(
     if data_type is None:
         if is_number or isinstance(data, list | tuple | bytes | bytearray):
             raise TypeError(f"a Python {type(data).__name__} needs a data_type")
-        data = as_numpy(data)
-        data_type = "uint8" if data.dtype == np.bool_ else data.dtype
+        if (array := as_numpy(data)).dtype.kind in "OSU":
+            raise TypeError(f"expected an array or a number, got {type(data).__name__}")
+        data, data_type = array, "uint8" if array.dtype == np.bool_ else array.dtype
+    if shape is None and isinstance(data, bytes | bytearray):
+        raise TypeError("bytes need a shape")
     name = data_type_name(data_type)
     if is_number or isinstance(data, np.integer | np.floating):
         data = np.array(cast_number(data if is_number else data.item(), name), name)

@@ -1,18 +1,23 @@
 """Turns a call into a node, or into the `TypeError` that the specification asks for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from numpy.typing import DTypeLike
 
 from nnapi._graph.data_types import data_type_name
-from nnapi._graph.graph import Node, Value
+from nnapi._graph.graph import Graph, Node, Value
 from nnapi._graph.limits import MAX_RANK, MAX_TENSOR_BYTES
 from nnapi._graph.operators import OPERATORS
 from nnapi._graph.operators.arguments import convert, positive, sequence
 from nnapi._graph.operators.definition import Accepts, Call
+from nnapi._graph.operators.windows import require_computable
 
 _OPERANDS_SHOWN = 8
+
+
+class LimitError(TypeError):
+    """A tensor is past a limit, though nothing else is wrong with it."""
 
 
 def checked_value(shape: Iterable[int], data_type: DTypeLike, max_bytes: int) -> Value:
@@ -24,11 +29,11 @@ def checked_value(shape: Iterable[int], data_type: DTypeLike, max_bytes: int) ->
 
 def _check_size(value: Value, max_bytes: int) -> None:
     if value.rank > MAX_RANK:
-        raise TypeError(f"{value} has more than {MAX_RANK} axes")
+        raise LimitError(f"{value} has more than {MAX_RANK} axes")
     if value.rank and min(value.shape) < 1:
         raise TypeError(f"{value} has no elements")
     if value.nbytes > max_bytes:
-        raise TypeError(f"{value} takes {value.nbytes:,} bytes; the limit is {max_bytes:,}")
+        raise LimitError(f"{value} takes {value.nbytes:,} bytes; the limit is {max_bytes:,}")
 
 
 def _check_operand(name: str, accepts: Accepts, inputs: Mapping[str, Value]) -> None:
@@ -67,5 +72,16 @@ def make_node(
             _check_size(output, max_bytes)
     except TypeError as error:
         shown = ", ".join(f"{k}: {value}" for k, value in islice(inputs.items(), _OPERANDS_SHOWN))
-        raise rejection(op, label, f"{error} ({shown})" if shown else str(error)) from None
+        cause = error if isinstance(error, LimitError) else None
+        raise rejection(op, label, f"{error} ({shown})" if shown else str(error)) from cause
     return Node(op, inputs, converted, tuple(outputs), label)
+
+
+def computable_graph(
+    inputs: Mapping[str, Value], nodes: Sequence[Node], outputs: Mapping[str, Value]
+) -> Graph:
+    """The graph that the outputs depend on, if a backend can be given it."""
+    graph = Graph.reaching(inputs, nodes, outputs)
+    for node in graph.nodes:
+        require_computable(node)
+    return graph

@@ -16,6 +16,7 @@ from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import FLOAT_TYPES, Array, cast_number
 from nnapi._graph.graph import Graph
 from nnapi._graph.operators import OPERATORS
+from nnapi._graph.validation import LimitError, computable_graph
 from nnapi._onnx.body import Node
 from nnapi._onnx.tensor import SMALL, Tensor, check_limits, stored_type
 
@@ -47,6 +48,7 @@ class ConstantPool:
 
     def tensor_for(self, array: Array) -> MLTensor:
         """Small arrays are computed anew for each graph, so they are known by their contents."""
+        check_limits(array.shape, array.dtype, self.context._max_tensor_bytes)
         if array.size <= SMALL:
             return self._by_contents(array.tobytes(), array.dtype.str, array.shape)
         return self.context._adopt_constant(np.ascontiguousarray(array))
@@ -72,7 +74,6 @@ class Emitter(MLGraphBuilder):
             if not tensor.size:
                 raise EmptyOperandError
             data_type = stored_type(tensor.data_type)
-            check_limits(tensor.shape, data_type)
             tensor.constant = self._pool.tensor_for(self.array(tensor).view(data_type))
         return super().constant(tensor.constant)
 
@@ -94,7 +95,7 @@ class Emitter(MLGraphBuilder):
 
     def graph(self, outputs: Mapping[str, MLOperand]) -> Graph:
         values = {name: operand._value for name, operand in outputs.items()}
-        return Graph.reaching(self._inputs, self._nodes, values)
+        return computable_graph(self._inputs, self._nodes, values)
 
     def wants(self, output: int) -> bool:
         """Whether anything uses that output of the node."""
@@ -134,7 +135,9 @@ class Emitter(MLGraphBuilder):
     ) -> list[MLOperand]:
         try:
             return super()._record_all(op, self.node.label, required, **others)
-        except TypeError:
+        except TypeError as error:
+            if isinstance(error.__cause__, LimitError):
+                raise NotSupportedError(str(error.__cause__)) from None
             for name, accepts in OPERATORS[op].operands.items():
                 given = required.get(name)
                 if isinstance(given, MLOperand) and given.data_type not in accepts.data_types:

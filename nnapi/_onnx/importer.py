@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from nnapi._api.operand import MLOperand
-from nnapi._errors import NotSupportedError
+from nnapi._errors import NotSupportedError, OperationError
 from nnapi._graph.limits import MAX_NODES
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.converters import CONVERTERS
@@ -63,6 +63,8 @@ class _Importer:
                 outputs = self._convert(node, [scope[name] for name in node.inputs], scope)
             except NotSupportedError as reason:
                 self.refusals.add(node, str(reason))
+            except MemoryError as error:
+                raise OperationError(f"out of memory at the node {node.label!r}: {error}") from None
             except (TypeError, ValueError, LookupError, ArithmeticError) as error:
                 problem = str(error).removeprefix(f"[{node.label}] ")
                 raise MisfitError(f"the {node.op} node {node.label!r} fails: {problem}") from error

@@ -109,7 +109,7 @@ class OnnxModel:
         It holds bool as uint8, and leaves out the inputs and outputs that are empty.
         """
         try:
-            compiled = self._compile(all_shapes(self._inputs, shapes or {}), {})
+            compiled = self._compile(all_shapes(self._inputs, {} if shapes is None else shapes), {})
         except NeedsValuesError as error:
             raise TypeError(f"{error}, so shapes alone give no graph; use run()") from None
         if compiled.graph is None:
@@ -159,8 +159,6 @@ class OnnxModel:
         return {name: builder._operand(value) for name, value in graph.outputs.items()}
 
     def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        if not isinstance(inputs, Mapping):
-            raise TypeError(f"expected a mapping of names to arrays, got {type(inputs).__name__}")
         check_names("input", inputs, self._inputs)
         return {name: checked_array(name, inputs[name], it) for name, it in self._inputs.items()}
 
@@ -177,6 +175,7 @@ class OnnxModel:
 
     def _compile(self, shapes: dict[str, Shape], values: dict[str, Array]) -> _Compiled:
         key = (*shapes.values(), *((name, array.tobytes()) for name, array in values.items()))
+        self.context._timeline.check_alive()  # after a fork, nobody may be left to give up the lock
         with self._lock:
             compiled = self._graphs.pop(key, None)
             if compiled is None or (compiled.graph and compiled.graph._source is None):
@@ -199,7 +198,7 @@ class OnnxModel:
         emitter, inputs = Emitter(self._pool), {}
         for name, shape in shapes.items():
             data_type = self._inputs[name].data_type
-            check_limits(shape, data_type)
+            check_limits(shape, data_type, self.context._max_tensor_bytes)
             if name in values or 0 in shape:
                 inputs[name] = Tensor.known(
                     values[name] if name in values else np.zeros(shape, data_type)

@@ -89,6 +89,8 @@ def all_shapes(
     specs: Mapping[str, TensorSpec], given: Mapping[str, Iterable[int]]
 ) -> dict[str, Shape]:
     """A shape for every input. Those left out take their named sizes from the others."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"the shapes must be a mapping by input name, not {type(given).__name__}")
     check_known(given, specs)
     shapes = {name: convert(f"input {name!r}", sequence(unsigned), given[name]) for name in given}
     for name, shape in shapes.items():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from nnapi._api.operand import MLOperand
 from nnapi._api.tensor import MLTensor
@@ -66,12 +67,14 @@ def stored_type(data_type: str) -> str:
     return STORED_AS[data_type]
 
 
-def check_limits(shape: Sequence[int], data_type: str) -> None:
+def check_limits(
+    shape: Sequence[int], data_type: DTypeLike, max_bytes: int = MAX_TENSOR_BYTES
+) -> None:
     """Refuse a tensor that no graph could hold, before anything is allocated for it."""
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape {list(shape)} has a negative size")
     if len(shape) > MAX_RANK:
         raise NotSupportedError(f"a tensor has {len(shape)} axes; the limit is {MAX_RANK}")
-    if math.prod(shape) * np.dtype(data_type).itemsize > MAX_TENSOR_BYTES:
-        limit = f"the limit of {MAX_TENSOR_BYTES:,} bytes"
+    if math.prod(shape) * np.dtype(data_type).itemsize > max_bytes:
+        limit = f"the limit of {max_bytes:,} bytes"
         raise NotSupportedError(f"a tensor of {data_type}{list(shape)} is over {limit}")

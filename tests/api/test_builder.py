@@ -40,6 +40,19 @@ def test_an_axis_must_be_an_unsigned_integer(builder, axis):
         builder.softmax(builder.input("x", [2, 2]), axis)
 
 
+@pytest.mark.parametrize(
+    ("call", "problem"),
+    [
+        (lambda b, x: b.elu(x, alpha=10**400), "alpha: expected a finite number"),
+        (lambda b, x: b.constant(x), "expected an array or a number, got MLOperand"),
+        (lambda b, x: b.constant(bytes(8), "float32"), "bytes need a shape"),
+    ],
+)
+def test_slips_are_named(builder, call, problem):
+    with pytest.raises(TypeError, match=problem):
+        call(builder, builder.input("x", [2]))
+
+
 def test_foreign_operands_are_refused_in_parameters_and_options(builder):
     mine, foreign = builder.input("x", [2, 2]), MLGraphBuilder(builder._context).input("x", [2, 2])
     for call in (

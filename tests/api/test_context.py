@@ -16,6 +16,7 @@ ONES = np.ones((2, 3), np.float32)
     ("arguments", "problem"),
     [
         ({"backend": "cuda"}, "unknown backend 'cuda'; choose from onnxruntime, wasm, webgpu"),
+        ({"backend": {"device": "gpu"}}, "unknown backend {"),
         ({"power_preference": "max"}, "power_preference"),
         ({"threads": 0}, "threads"),
         ({"backend": "webgpu", "variant": "simd"}, "variant"),
@@ -37,11 +38,14 @@ def test_a_backend_registers_by_entry_point(tmp_path, monkeypatch):
     (tmp_path / "other-1.dist-info/METADATA").write_text("Name: other\nVersion: 1\n")
     (tmp_path / "other-1.dist-info/entry_points.txt").write_text(
         "[nnapi.backends]\nother = nnapi.backends.onnxruntime:open_reference\n"
+        "broken = absent_package:open_backend\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     context = nnapi.create_context("other")
     assert context.backend == "other"
     assert_array_equal(context.compute(affine(context), {"x": ONES})["y"], 3 * ONES)
+    with pytest.raises(nnapi.NotSupportedError, match=r"broken backend .* 'absent_package'"):
+        nnapi.create_context("broken")
 
 
 def test_support_limits_are_what_the_builder_enforces(backend_context):

@@ -1,5 +1,9 @@
 """Finding a model and its external weights, on disk and in the hub's cache."""
 
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import huggingface_hub.constants
 import numpy as np
 import onnx
@@ -7,6 +11,7 @@ import pytest
 
 import nnapi
 from support.onnx_models import parse
+from support.processes import script
 
 WEIGHTS = np.float32([1, 2, 3])
 REVISION = "a" * 40
@@ -108,3 +113,42 @@ def test_addresses_that_give_no_model(snapshot, wasm):
         nnapi.load_onnx("hf://owner/repo", wasm)
     with pytest.raises(nnapi.OperationError, match="could not download 'hf://owner/repo/other'"):
         nnapi.load_onnx("hf://owner/repo/other", wasm)
+
+
+class Hub(BaseHTTPRequestHandler):
+    """A repository whose main branch has moved on by the time the weights are asked for."""
+
+    def do_HEAD(self):
+        commit, data = {
+            "main/onnx/m.onnx": (REVISION, external_model("w.bin")),
+            "main/onnx/w.bin": ("b" * 40, bytes(12)),
+            f"{REVISION}/onnx/w.bin": (REVISION, WEIGHTS.tobytes()),
+        }.get(self.path.removeprefix("/owner/repo/resolve/"), ("", b""))
+        self.send_response(200 if commit else 404)
+        self.send_header("X-Repo-Commit", commit)
+        self.send_header("ETag", hashlib.sha256(data).hexdigest())
+        self.send_header("Content-Length", len(data))
+        self.end_headers()
+        return data
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+
+def test_an_address_fetches_the_weights_of_the_models_own_commit(tmp_path, monkeypatch):
+    source = """
+        import nnapi
+        model = nnapi.load_onnx("hf://owner/repo/onnx/m.onnx", nnapi.create_context("wasm"))
+        print(model.run({"x": [0, 0, 0]})["y"])
+    """
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("HF_HOME", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            assert script(source) == "[1. 2. 3.]\n"
+        finally:
+            server.shutdown()

@@ -42,7 +42,7 @@ def test_arrays_in_any_layout(load):
         ({"x": normal(2, 4), "z": normal(2, 3)}, r"'x': expected shape \['B', 3\], got \[2, 4\]"),
         ({"x": np.ones((2, 3)), "z": normal(2, 3)}, "'x': expected float32 data, got float64"),
         ({"x": normal(2, 3), "z": normal(4, 3)}, "does not take these inputs.*'Add y'.*broadcast"),
-        (normal(2, 3), "expected a mapping"),
+        (normal(2, 3), "must be a mapping by name"),
     ],
 )
 def test_wrong_inputs_are_named(load, inputs, message):

@@ -59,3 +59,25 @@ def test_a_branch_on_the_data_of_a_large_input(load):
 def test_types_and_opsets_beyond_reach(load, signature, opset, message):
     with pytest.raises(nnapi.NotSupportedError, match=message):
         load(f"g {signature} {{ y = Identity(x) }}", opset=opset)
+
+
+@pytest.mark.parametrize(("rows", "op"), [(40_000, "MatMul"), ("N", "Add")])
+def test_a_computed_tensor_past_the_size_limit(load, rows, op):
+    model = load(f"g (float[{rows},1] x) => (float[?,?] y) {{ t = Transpose(x) y = {op}(x, t) }}")
+    with pytest.raises(nnapi.NotSupportedError, match=f"{op} .* the limit is 2,147,483,647"):
+        model.graph({"x": [40_000, 1]})
+
+
+def test_a_resize_past_the_limit(load):
+    text = "g (float[1] x) => (float[?] y) <int64[1] n = {268435456}> { y = Resize(x, , , n) }"
+    with pytest.raises(nnapi.NotSupportedError, match="the limit is 67,108,864"):
+        load(text).graph()
+
+
+def test_memory_that_runs_out_during_the_import(load, monkeypatch):
+    def exhausted(*arguments):
+        raise MemoryError("none left")
+
+    monkeypatch.setattr("numpy.eye", exhausted)
+    with pytest.raises(nnapi.OperationError, match="out of memory at the node 'EyeLike y'"):
+        load("g (float[2,2] x) => (float[2,2] y) { y = EyeLike(x) }").graph()

@@ -87,7 +87,7 @@ def test_input_past_a_limit_is_refused_before_memory_is_taken():
         context = nnapi.create_context("onnxruntime", threads=1)
         builder = nnapi.MLGraphBuilder(context)
         x, sequence = builder.input("x", [1]), builder.input("sequence", [40_000, 1, 1])
-        weight = builder.input("weight", [1, 3, 1])
+        weight, pixel = builder.input("weight", [1, 3, 1]), builder.input("pixel", [1] * 4)
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
         resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
         for call in (
@@ -97,15 +97,39 @@ def test_input_past_a_limit_is_refused_before_memory_is_taken():
             lambda: builder.reshape(x, [1] * 9),
             lambda: builder.concat([x] * 8193, 0),
             lambda: builder.gru(sequence, weight, weight, 40_000, 1),
+            lambda: builder.reshape(x, range(1, 2**31)),
+            lambda: builder.build({"y": builder.resample2d(pixel, sizes=[1, 2**28])}),
         ):
             try:
                 call()
-            except TypeError as error:
+            except (TypeError, nnapi.NotSupportedError) as error:
                 print(error)
     """
     limits = ["2,147,483,647"] * 3 + ["8 axes", "8192 tensors", "32768"]
+    limits += ["a short list", "67,108,864"]
     for limit, message in zip(limits, script(source).splitlines(), strict=True):
         assert limit in message
+
+
+def test_a_long_pad_builds_without_a_table_of_its_positions():
+    source = """
+        import resource, nnapi
+        builder = nnapi.MLGraphBuilder(nnapi.create_context("wasm", threads=1))
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+        x = builder.pad(builder.input("x", [4], "uint8"), [0], [2**30], mode="edge")
+        print(builder.build({"y": builder.pad(x, [1], [1], mode="reflection")}).outputs["y"].shape)
+    """
+    assert script(source) == f"({2**30 + 6},)\n"
+
+
+@pytest.mark.parametrize("cpu_backend", ["onnxruntime", "wasm"])
+def test_a_pool_costs_nothing_for_the_part_of_its_window_that_is_padding(cpu_backend):
+    context = nnapi.create_context(cpu_backend)
+    builder = nnapi.MLGraphBuilder(context)
+    x = builder.input("x", [1, 1, 1, 2])
+    y = builder.average_pool2d(x, window_dimensions=[2**30 + 1] * 2, padding=[2**29] * 4)
+    result = context.compute(builder.build({"y": y}), {"x": [[[[1, 5]]]]})
+    assert result["y"].tolist() == [[[[3, 3]]]]
 
 
 def test_the_node_limit(monkeypatch):

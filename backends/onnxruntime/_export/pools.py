@@ -11,6 +11,7 @@ from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
 from nnapi.backends.onnxruntime._export.reductions import extreme, zero_or_nan
 
 _LOWEST = float(np.finfo(np.float32).min)
+_WIDEST_MARGIN = 64  # beyond the size of the input itself
 
 
 class _Windows(NamedTuple):
@@ -37,7 +38,9 @@ class _Windows(NamedTuple):
         return starts + skipped * self.dilation, np.maximum(0, stop - skipped)
 
     def suit_kernel(self) -> bool:
-        return max(self.before, self.after) < self.taps and bool(self.inside()[1].all())
+        """The kernel needs an element in each window, and visits the taps outside the input too."""
+        margin = max(self.before, self.after)
+        return margin < min(self.taps, self.size + _WIDEST_MARGIN) and bool(self.inside()[1].all())
 
 
 def _windows(node: Node, axis: int) -> _Windows:

@@ -11,11 +11,10 @@ from nnapi._api.graph import MLGraph
 from nnapi._api.operand import MLOperand
 from nnapi._api.tensor import MLTensor, check_tensor
 from nnapi._errors import InvalidStateError, NotSupportedError
-from nnapi._graph.graph import Graph, Node, Value
+from nnapi._graph.graph import Node, Value
 from nnapi._graph.limits import MAX_NODES
 from nnapi._graph.operators import OPERATORS
-from nnapi._graph.operators.windows import require_computable
-from nnapi._graph.validation import checked_value, make_node, rejection
+from nnapi._graph.validation import checked_value, computable_graph, make_node, rejection
 
 if TYPE_CHECKING:
     from nnapi._api.builder import MLGraphBuilder
@@ -78,9 +77,7 @@ class BuilderCore:
                 raise TypeError(f"output {name!r} is an input or a constant; wrap it in identity()")
         for tensor in self._tensors:
             check_tensor(tensor, self._context, "a constant tensor")
-        graph = Graph.reaching(self._inputs, self._nodes, values)
-        for node in graph.nodes:
-            require_computable(node)
+        graph = computable_graph(self._inputs, self._nodes, values)
         self._has_built = True
         self._nodes, self._tensors = [], []
         return MLGraph(self._context, graph)

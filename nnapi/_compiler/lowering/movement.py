@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from nnapi._compiler.expression import apply, compute_type, literal, load, select
+from nnapi._compiler.expression import compute_type, literal, load, select
 from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule
-from nnapi._compiler.lowering.indexing import gather_along
 from nnapi._compiler.view import View
 
 
@@ -31,12 +30,12 @@ def _split(emitter: Emitter, operands: Operands) -> list[View]:
     return _parts(operands["input"], emitter.options["axis"], list(emitter.options["splits"]))
 
 
-def _concat(emitter: Emitter, operands: Operands) -> Result:
-    views, axis = list(operands.values()), emitter.options["axis"]
+def _joined(emitter: Emitter, views: list[View], axis: int) -> View:
     largest = max(views, key=lambda view: (not view.is_broadcast, view.size))
-    output = View.in_order(largest.data_type, emitter.output_shape, largest.memory_order())
-    parts = _parts(output, axis, [view.shape[axis] for view in views])
-    for view, part in zip(views, parts, strict=True):
+    sizes = [view.shape[axis] for view in views]
+    shape = (*largest.shape[:axis], sum(sizes), *largest.shape[axis + 1 :])
+    output = View.in_order(largest.data_type, shape, largest.memory_order())
+    for view, part in zip(views, _parts(output, axis, sizes), strict=True):
         emitter.store(load(view), part)
     return output
 
@@ -55,14 +54,12 @@ def _pad(emitter: Emitter, operands: Operands) -> Result:
     margins = list(zip(options["beginning_padding"], options["ending_padding"], strict=True))
     if options["mode"] == "constant":
         return _pad_with_value(emitter, view, margins)
-    for axis, margin in enumerate(margins):
-        if any(margin):
-            positions = np.arange(view.shape[axis], dtype=np.int32)
-            if options["mode"] == "edge":
-                positions = np.pad(positions, margin, "edge")
-            else:
-                positions = np.pad(positions, margin, "reflect")
-            view = gather_along(emitter, view, axis, View.holding(positions))
+    step = 0 if options["mode"] == "edge" else -1  # repeat the outermost slice, or mirror about it
+    for axis, (before, after) in enumerate(margins):
+        if before or after:
+            head = view.slice(axis, -step * before, before, step)
+            tail = view.slice(axis, view.shape[axis] - 1 + step, after, step)
+            view = _joined(emitter, [part for part in (head, view, tail) if part.size], axis)
     return view
 
 
@@ -81,10 +78,14 @@ def _pad_with_value(emitter: Emitter, view: View, margins: list[tuple[int, int]]
 
 def _triangular(emitter: Emitter, operands: Operands) -> Result:
     view, diagonal = operands["input"], emitter.options["diagonal"]
-    rows, columns = (np.arange(size, dtype=np.int32) for size in view.shape[-2:])
-    above = load(View.holding(columns)) - load(View.holding(rows[:, None]))
-    ordered = (diagonal, above) if emitter.options["upper"] else (above, diagonal)
-    return select(apply("le", *ordered), load(view), 0)
+    rows, columns = view.shape[-2:]
+    kept = np.zeros(rows + columns - 1, np.uint8)  # for each diagonal, from the bottom left
+    if emitter.options["upper"]:
+        kept[max(rows - 1 + diagonal, 0) :] = 1
+    else:
+        kept[: max(rows + diagonal, 0)] = 1
+    mask = View.holding(kept)._replace(shape=(rows, columns), strides=(-1, 1), offset=rows - 1)
+    return select(load(mask), load(view), 0)
 
 
 RULES: dict[str, Rule] = {
@@ -96,7 +97,9 @@ RULES: dict[str, Rule] = {
     "slice": _slice,
     "reverse": _reverse,
     "split": _split,
-    "concat": _concat,
+    "concat": lambda emitter, operands: _joined(
+        emitter, list(operands.values()), emitter.options["axis"]
+    ),
     "tile": _tile,
     "pad": _pad,
     "triangular": _triangular,

@@ -1,13 +1,16 @@
 """Converters from Python arguments to the specification's Web IDL types."""
 
-import math
 import numbers
+import sys
 from collections.abc import Callable, Iterable, Mapping, Set
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 Converter = Callable[[Any], Any]
+
+_LONGEST_LIST = 1 << 16  # past any valid one, so that data given by mistake fails at once
 
 
 def convert(name: str, converter: Converter, argument: object) -> Any:
@@ -47,7 +50,7 @@ def number(argument: Any) -> float:
 
 
 def finite(argument: Any) -> float:
-    if not math.isfinite(number(argument)):
+    if not abs(number(argument)) <= sys.float_info.max:
         raise TypeError(f"expected a finite number, got {argument}")
     return float(argument)
 
@@ -65,7 +68,9 @@ def sequence(item: Converter, length: int | None = None) -> Converter:
     def converter(argument: Any) -> tuple[Any, ...]:
         if not isinstance(argument, Iterable) or isinstance(argument, str | bytes | Set | Mapping):
             raise TypeError(f"expected a list, got {argument!r}")
-        items = tuple([item(element) for element in argument])
+        items = tuple([item(element) for element in islice(argument, _LONGEST_LIST)])
+        if len(items) == _LONGEST_LIST:
+            raise TypeError(f"expected a short list, got {_LONGEST_LIST:,} items or more")
         if length is not None and len(items) != length:
             raise TypeError(f"expected {length} items, got {list(items)}")
         return items

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import FLOAT_TYPES, cast_number
 from nnapi._graph.graph import Node, Value, describe_nodes
-from nnapi._graph.limits import MAX_DIMENSION
+from nnapi._graph.limits import MAX_DIMENSION, MAX_RESAMPLED_SIZE
 from nnapi._graph.operators.arguments import (
     Converter,
     finite,
@@ -115,12 +115,17 @@ def _conv_transpose2d(call: Call) -> list[Value]:
 
 
 def require_computable(node: Node) -> None:
-    """Refuse, when a graph is built, the one call that is valid and yet has no result."""
+    """Refuse, when a graph is built, a call that is valid and yet has no result or no room."""
     if node.op == "conv_transpose2d":
         channels = _sizes(node.inputs["input"], node.options["input_layout"])["c"]
         if channels % (groups := node.options["groups"]):
             problem = f"{groups} groups do not divide {channels} channels"
             raise NotSupportedError(f"{describe_nodes([node])}: {problem}")
+    elif node.op == "resample2d":
+        for size, new_size in zip(node.inputs["input"].shape, node.outputs[0].shape, strict=True):
+            if size != new_size > MAX_RESAMPLED_SIZE:
+                problem = f"cannot resample to {new_size:,}; the limit is {MAX_RESAMPLED_SIZE:,}"
+                raise NotSupportedError(f"{describe_nodes([node])}: {problem}")
 
 
 def _pool(call: Call) -> list[Value]:

@@ -139,10 +139,12 @@ def pad(
     if mode == "constant":
         return _pad_with(b, source, before, after, fill)
     widths = list(zip(before, after, strict=True))
-    if native and all(max(width) < size for width, size in zip(widths, x.shape, strict=True)):
+    is_narrow = all(max(width) < size for width, size in zip(widths, x.shape, strict=True))
+    if native == "edge" or (native and is_narrow):
         return b.pad(source, before, after, mode=native)
     for axis, width in enumerate(widths):
         if any(width):
+            check_limits([shape[axis]], "int64")
             positions = np.pad(np.arange(x.shape[axis], dtype=np.int32), width, mode)  # type: ignore[call-overload]
             source = b.gather(source, b.constant(positions), axis=axis)
     return source

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from nnapi._api.operand import MLOperand
+from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import FLOAT_TYPES, Array
+from nnapi._graph.limits import MAX_RESAMPLED_SIZE
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.converters.registry import Ints, Result, axes_in, choice, converts
 from nnapi._onnx.emitter import Emitter, along
@@ -163,6 +165,8 @@ def resize(
     if 0 in shape:
         return np.zeros(shape, x.data_type)
     plan = [it for it in plan if it != _Axis(it.index, it.size, it.size, 1)]
+    if (longest := max((it.length for it in plan), default=0)) > MAX_RESAMPLED_SIZE:
+        raise NotSupportedError(f"it resizes to {longest:,}; the limit is {MAX_RESAMPLED_SIZE:,}")
     exact = [locate(np.arange(it.length, dtype=np.float64), it) for it in plan]
     result = b.operand(x)
     if radius := choice("mode", mode, _RADII):

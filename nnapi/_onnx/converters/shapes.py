@@ -80,7 +80,8 @@ def size_of(b: Emitter, x: Tensor) -> Result:
 
 @converts("Reshape")
 def reshape(b: Emitter, x: Tensor, shape: Ints, *, allowzero: int = 0) -> Result:
-    sizes = [x.shape[axis] if it == 0 and not allowzero else it for axis, it in enumerate(shape)]
+    kept = {} if allowzero else dict(enumerate(x.shape))  # what a 0 stands for
+    sizes = [it or kept.get(axis, 0) for axis, it in enumerate(shape)]
     if sizes.count(-1) == 1 and (others := -math.prod(sizes)):
         sizes[sizes.index(-1)] = x.size // others
     if math.prod(sizes) != x.size or min(sizes, default=0) < 0:

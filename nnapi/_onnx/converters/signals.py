@@ -17,6 +17,7 @@ from nnapi._onnx.weights import type_name
 def _basis(length: int, inverse: bool, onesided: bool) -> Array:
     """`[input position, its real or imaginary part, output position, its part]`."""
     if inverse and not onesided:
+        # ONNX's conformance data for it holds one FFT's rounding noise where the answer is 0.
         raise NotSupportedError("the inverse is supported only with onesided=1")
     check_limits([length, length, 4], "float64")
     kept = length // 2 + 1 if onesided else length
