@@ -1,6 +1,7 @@
 """The one way into a backend: a call at a time, in the order issued, for as long as it lives."""
 
 import asyncio
+import ctypes
 import os
 import threading
 import weakref
@@ -55,6 +56,7 @@ class Timeline:
         self._worker = ThreadPoolExecutor(1, "nnapi")  # starts its thread on first use
         self._submit_lock = threading.Lock()
         self._last_submitted: Future[None] | None = None
+        _TIMELINES.add(self)
 
     def check_alive(self, error: type[Exception] = InvalidStateError) -> None:
         if self._process != os.getpid():
@@ -76,9 +78,13 @@ class Timeline:
         """Run on the context's own thread, before whatever is issued later."""
         self.check_alive()
         with self._submit_lock:
-            future = self._worker.submit(self._run, work)
-            # A marker, because the caller may cancel its own future ahead of earlier ones.
-            self._last_submitted = self._worker.submit(lambda: None)
+            try:
+                future = self._worker.submit(self._run, work)
+                # A marker, because the caller may cancel its own future ahead of earlier ones.
+                self._last_submitted = self._worker.submit(lambda: None)
+            except RuntimeError:
+                self.check_alive()  # another thread may have just destroyed the context
+                raise
         return future
 
     def acquire(self, make: Callable[[], T], release: Callable[[T], None]) -> Resource[T]:
@@ -147,6 +153,19 @@ class Timeline:
             self._release(resource)
         self.backend.close()
         self._worker.shutdown(wait=False)
+
+
+_TIMELINES: weakref.WeakSet[Timeline] = weakref.WeakSet()
+
+
+def _abandon_inherited() -> None:
+    """Leak them, even at exit: their destructors would wait for threads that are not here."""
+    for timeline in _TIMELINES:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(timeline))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_inherited)
 
 
 def finalizer(owner: object, action: Callable[[], None]) -> "weakref.finalize[Any, Any]":

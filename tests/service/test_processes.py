@@ -31,14 +31,17 @@ print(asyncio.run(context.compute_async(graph, {"x": [2]}))["y"])
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_a_forked_child_gets_an_error_and_the_parent_goes_on(backend):
     source = """
-import os, warnings
+import gc, os, signal, warnings
 warnings.simplefilter("ignore", DeprecationWarning)
 if os.fork() == 0:
+    signal.alarm(60)
     try:
         context.compute(graph, {"x": [1]})
     except nnapi.InvalidStateError as error:
         print(error, flush=True)
     context.destroy()
+    del builder, graph, context
+    gc.collect()
     os._exit(0)
 print(os.wait()[1], context.compute(graph, {"x": [1]})["y"])
 """
