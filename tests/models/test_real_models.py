@@ -38,3 +38,10 @@ def test_a_model_agrees_with_onnx_runtime(context, references, name):
     (actual,) = nnapi.load_onnx(path, context).run(inputs).values()
     assert actual.shape == expected.shape
     assert np.linalg.norm(actual - expected) <= 1e-4 * np.linalg.norm(expected)
+
+
+def test_quantized_minilm_stays_close_to_onnx_runtime(backend_context):
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    expected = onnxruntime.InferenceSession(path).run(None, TOKENS)[0]
+    (actual,) = nnapi.load_onnx(path, backend_context).run(TOKENS).values()
+    assert np.vdot(actual, expected) >= 0.99 * np.linalg.norm(actual) * np.linalg.norm(expected)
