@@ -17,13 +17,16 @@ _OPERANDS_SHOWN = 8
 
 
 class LimitError(TypeError):
-    """A tensor is past a limit, though nothing else is wrong with it."""
+    """A tensor is past a limit. Callers see a plain `TypeError`; the importer, its cause."""
 
 
 def checked_value(shape: Iterable[int], data_type: DTypeLike, max_bytes: int) -> Value:
     """The value for a caller's descriptor."""
     value = Value(convert("shape", sequence(positive), shape), data_type_name(data_type))
-    _check_size(value, max_bytes)
+    try:
+        _check_size(value, max_bytes)
+    except LimitError as error:
+        raise TypeError(str(error)) from None
     return value
 
 

@@ -1,7 +1,7 @@
 """ONNX models, imported through the public builder.
 
 A file is read once into a `Body` (`source`, `parsing`, `fusion`, `support`). For each set of input
-shapes the `importer` then walks it, calling one of the `converters` for each node.
+shapes the `translator` has the `importer` walk it, calling one of the `converters` for each node.
 """
 
 from nnapi._onnx.model import OnnxModel, load_onnx

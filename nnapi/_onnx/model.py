@@ -3,10 +3,10 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,19 +19,15 @@ from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError, OperationError
 from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.graph import Graph, Value
-from nnapi._onnx.body import Node
-from nnapi._onnx.emitter import ConstantPool, Emitter, NeedsValuesError
-from nnapi._onnx.importer import MisfitError, import_body
+from nnapi._onnx.emitter import NeedsValuesError
 from nnapi._onnx.parsing import parse_model
-from nnapi._onnx.signature import TensorSpec, all_shapes, check_shape, checked_array, declared
+from nnapi._onnx.signature import TensorSpec, all_shapes, checked_array, declared
 from nnapi._onnx.source import ModelSource
 from nnapi._onnx.support import check_support
-from nnapi._onnx.tensor import STORED_AS, Tensor, check_limits
+from nnapi._onnx.translator import Translator
 from nnapi._onnx.weights import WeightReader
 
 GRAPHS_KEPT = 16
-
-T = TypeVar("T")
 
 
 def load_onnx(source: str | os.PathLike[str], context: MLContext | None = None) -> "OnnxModel":
@@ -73,14 +69,16 @@ class OnnxModel:
             self._outputs = declared("output", proto.graph.output)
         except (OperationError, ValueError, TypeError, IndexError) as error:
             raise OperationError(f"cannot load {os.fspath(source)!r}: {error}") from None
-        self._pool = ConstantPool(context or create_context())
-        self._deciding: frozenset[str] = frozenset()  # inputs whose values are part of a graph
+        self._context = context or create_context()
+        self._translator = Translator(
+            self._source.name, self._body, self._inputs, self._outputs, self._context
+        )
         self._graphs: OrderedDict[Hashable, _Compiled] = OrderedDict()
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     @property
     def context(self) -> MLContext:
-        return self._pool.context
+        return self._context
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -94,7 +92,7 @@ class OnnxModel:
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """Compute every output, from an array for every input."""
         arrays = self._checked(inputs)
-        compiled = self._with_values(arrays, self._compile)
+        compiled = self._translator.with_values(arrays, self._compile)
         results = {}
         if compiled.graph is not None:
             results = self.context.compute(compiled.graph, _feed(compiled.graph._graph, arrays))
@@ -133,7 +131,7 @@ class OnnxModel:
     def _specialise(self, inputs: Mapping[str, Any]) -> Specialisation:
         """The graph for these inputs, not compiled."""
         arrays = self._checked(inputs)
-        graph, tensors = self._with_values(arrays, self._translate)
+        graph, tensors = self._translator.with_values(arrays, self._translator.translate)
         values = {
             name: x._value for name, it in tensors.items() if (x := it.operand or it.constant)
         }
@@ -143,35 +141,11 @@ class OnnxModel:
         self, builder: MLGraphBuilder, operands: Mapping[str, MLOperand]
     ) -> dict[str, MLOperand]:
         """Add the model's nodes to a caller's builder, reading from its operands."""
-        check_names("input", operands, self._inputs)
-        emitter, inputs = Emitter(self._pool), {}
-        for name, spec in self._inputs.items():
-            value = emitter._inputs[name] = builder._value_of(f"input {name!r}", operands[name])
-            check_shape(name, value.shape, spec)
-            if value.data_type != STORED_AS[spec.data_type]:
-                raise TypeError(f"input {name!r}: expected {spec.data_type}, got {value.data_type}")
-            inputs[name] = Tensor.computed(emitter._operand(value), spec.data_type)
-        try:
-            graph, _ = self._import(emitter, inputs)
-        except NeedsValuesError as error:
-            raise NotSupportedError(str(error)) from None
-        builder._nodes.extend(graph.nodes)
-        return {name: builder._operand(value) for name, value in graph.outputs.items()}
+        return self._translator.add_to(builder, operands)
 
     def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         check_names("input", inputs, self._inputs)
         return {name: checked_array(name, inputs[name], it) for name, it in self._inputs.items()}
-
-    def _with_values(
-        self, arrays: Mapping[str, Array], make: Callable[[dict[str, Shape], dict[str, Array]], T]
-    ) -> T:
-        """Call `make` with the inputs' shapes, and the values of those found to decide shapes."""
-        shapes = {name: array.shape for name, array in arrays.items()}
-        while True:
-            try:
-                return make(shapes, {name: arrays[name].copy() for name in sorted(self._deciding)})
-            except NeedsValuesError as error:
-                self._deciding = self._deciding.union(error.names)
 
     def _compile(self, shapes: dict[str, Shape], values: dict[str, Array]) -> _Compiled:
         key = (*shapes.values(), *((name, array.tobytes()) for name, array in values.items()))
@@ -179,7 +153,7 @@ class OnnxModel:
         with self._lock:
             compiled = self._graphs.pop(key, None)
             if compiled is None or (compiled.graph and compiled.graph._source is None):
-                graph, tensors = self._translate(shapes, values)
+                graph, tensors = self._translator.translate(shapes, values)
                 compiled = _Compiled(
                     MLGraph(self.context, graph) if graph.outputs else None,
                     {
@@ -191,52 +165,6 @@ class OnnxModel:
             if len(self._graphs) > GRAPHS_KEPT:
                 self._graphs.popitem(last=False)  # freed once no caller holds it either
             return compiled
-
-    def _translate(
-        self, shapes: dict[str, Shape], values: dict[str, Array]
-    ) -> tuple[Graph, dict[str, Tensor]]:
-        emitter, inputs = Emitter(self._pool), {}
-        for name, shape in shapes.items():
-            data_type = self._inputs[name].data_type
-            check_limits(shape, data_type, self.context._max_tensor_bytes)
-            if name in values or 0 in shape:
-                inputs[name] = Tensor.known(
-                    values[name] if name in values else np.zeros(shape, data_type)
-                )
-            else:
-                operand = emitter.input(name, shape, STORED_AS[data_type])
-                inputs[name] = Tensor.computed(operand, data_type)
-        return self._import(emitter, inputs)
-
-    def _import(
-        self, emitter: Emitter, inputs: Mapping[str, Tensor]
-    ) -> tuple[Graph, dict[str, Tensor]]:
-        try:
-            with self._lock:
-                tensors = import_body(emitter, self._body, inputs)
-        except MisfitError as error:
-            raise self._blame(error, inputs) from error.__cause__
-        outputs, given = {}, set(emitter._inputs.values())
-        for name, spec in self._outputs.items():
-            if (found := tensors[name].data_type) != spec.data_type:
-                raise self._unbuildable(f"the output {name!r} is {found}, not {spec.data_type}")
-            if tensors[name].size:
-                operand = emitter.operand(tensors[name])
-                if operand._value.constant or operand._value in given:
-                    emitter.node = Node("Identity", f"Identity {name}", (), ())
-                    operand = emitter.identity(operand)
-                outputs[name] = operand
-        return emitter.graph(outputs), tensors
-
-    def _blame(self, error: MisfitError, inputs: Mapping[str, Tensor]) -> Exception:
-        """If the caller had no sizes to choose, the fault is the file's."""
-        if not self._deciding and all(self._inputs[it].shape == inputs[it].shape for it in inputs):
-            return self._unbuildable(str(error))
-        shapes = ", ".join(f"{name!r}: {list(tensor.shape)}" for name, tensor in inputs.items())
-        return TypeError(f"the model does not take these inputs ({shapes}): {error}")
-
-    def _unbuildable(self, problem: str) -> OperationError:
-        return OperationError(f"the model {self._source.name!r} cannot be built: {problem}")
 
 
 def _feed(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -52,7 +52,7 @@ def complete_inputs(
                 raise
     random = np.random.default_rng(seed)
     for name in missing:
-        if name not in model._deciding:
+        if name not in model._translator.deciding:
             arrays[name] = _seeded(arrays[name], limits.get(name), random)
     return {name: arrays[name] for name in specs}
 

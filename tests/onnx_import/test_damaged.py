@@ -46,7 +46,8 @@ def run_or_refuse(path, context):
             try:
                 assert list(model.run({"x": normal(1, 2, 4, 4)})) == list(model.outputs)
             except TypeError as error:  # the damage has made the input's values decide a shape
-                assert model._deciding and "does not take these inputs" in str(error)
+                assert model._translator.deciding
+                assert "does not take these inputs" in str(error)
 
 
 def test_the_model_runs_before_it_is_damaged(load, agrees):
