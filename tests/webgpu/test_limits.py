@@ -140,3 +140,13 @@ def test_rows_too_long_for_one_workgroup(gpu, op):
 def test_a_window_of_more_elements_than_a_loop_may_have(gpu):
     options = {"window_dimensions": [300, 300], "layout": "nhwc"}
     check(gpu, lambda b, x: b.average_pool2d(x, **options), normal(1, 301, 300, 1) + 1)
+
+
+def test_windows_are_right_as_far_as_positions_go_and_refused_past_that(gpu):
+    def pool_with(stride):
+        options = {"window_dimensions": [2, 2], "output_shape_rounding": "ceil"}
+        return lambda b, x: b.max_pool2d(x, strides=[stride, stride], **options)
+
+    check(gpu, pool_with(2**31 - 2), normal(1, 2, 4, 4))
+    with pytest.raises(nnapi.NotSupportedError, match=r"max_pool2d: .* 2,147,483,647"):
+        build(gpu, pool_with(2**32 - 1), normal(1, 2, 4, 4))

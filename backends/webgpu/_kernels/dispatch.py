@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 from nnapi._compiler.program import Conv, Pool, Step
 from nnapi._compiler.view import View
+from nnapi._errors import NotSupportedError
+from nnapi._graph.graph import describe_nodes
 from nnapi.backends.webgpu._limits import WORKGROUP_SIZE, ceil_div
 from nnapi.backends.webgpu._shaders import Parameters, Shader
+
+_MAX_POSITION = 2**31 - 1  # shaders place windows in i32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +52,14 @@ def is_quads(*views: View | None) -> bool:
 
 
 def window_parameters(step: Conv | Pool, window: tuple[int, ...]) -> Parameters:
+    strided = step.input if isinstance(step, Conv) and step.transposed else step.output
+    for axis, size in enumerate(strided.shape[1:3]):
+        reach = (window[axis] - 1) * step.dilations[axis] + abs(step.padding[axis])
+        if (size - 1) * step.strides[axis] + reach > _MAX_POSITION:
+            raise NotSupportedError(
+                f"{describe_nodes(step.nodes)}: on webgpu, strides, dilations and padding may "
+                f"reach at most {_MAX_POSITION:,} elements along an axis"
+            )
     return {
         "input_size": step.input.shape[1:3],
         "output_size": step.output.shape[1:3],
