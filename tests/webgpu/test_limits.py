@@ -147,6 +147,8 @@ def test_windows_are_right_as_far_as_positions_go_and_refused_past_that(gpu):
         options = {"window_dimensions": [2, 2], "output_shape_rounding": "ceil"}
         return lambda b, x: b.max_pool2d(x, strides=[stride, stride], **options)
 
-    check(gpu, pool_with(2**31 - 2), normal(1, 2, 4, 4))
+    image = np.arange(16, dtype=np.float32).reshape(1, 1, 4, 4)
+    graph, inputs = build(gpu, pool_with(2**31 - 2), image)
+    assert gpu.compute(graph, inputs)["y"].tolist() == [[[[5, 0], [0, 0]]]]
     with pytest.raises(nnapi.NotSupportedError, match=r"max_pool2d: .* 2,147,483,647"):
-        build(gpu, pool_with(2**32 - 1), normal(1, 2, 4, 4))
+        build(gpu, pool_with(2**32 - 1), image)
