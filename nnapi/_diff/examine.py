@@ -57,6 +57,8 @@ class Examination:
         )
         if wrong:
             self._add_fault("node", [node], Evidence.gather(trace, outcome))
+        elif node.op == "quantize_linear" and self._records[node].local.absolute:
+            self._judge = self._judge.allowing_a_step(node)
 
     def add_steps(self, context: MLContext, steps: list[Piece], progress: Progress) -> None:
         trace, check = self._judge.trace, self._judge.wrong

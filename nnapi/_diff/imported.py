@@ -20,6 +20,8 @@ from nnapi._graph.graph import Value
 
 NAME = "ONNX file"
 _SUSPICIOUS = 1e-5  # of an output's largest magnitude; past it, every tensor is compared
+# Of a tensor's. Several float16 nodes and their rounded constants may be imported as one node.
+_FLOAT16_ROUNDINGS = 2**-9
 
 
 @dataclass(frozen=True)
@@ -43,28 +45,47 @@ class Import:
         report = replace(report, outputs=outputs)
         if all(it.scaled <= (0 if tolerance else _SUSPICIOUS) for it in outputs.values()):
             return report
+        faults, inexact = self._compare_nodes(trace, plain, tolerance, progress)
+        return replace(report, faults=faults, remark=_remark(inexact))
 
-        # Run what each of the file's nodes became, on the file's own values of its inputs.
+    def _compare_nodes(
+        self, trace: Trace, plain: MLContext, tolerance: Tolerance | None, progress: Progress
+    ) -> tuple[tuple[Fault, ...], list[str]]:
+        """Run what each of the file's nodes became, on the file's own values of its inputs.
+
+        Gives the faults, and the labels of the nodes where it is ONNX Runtime that is wrong.
+        """
         source = Trace(trace.graph, trace.inputs)
         named, arrays = self._fill(source)
         parts = Parts(self.path, {**self.inputs, **arrays})
+
+        def disagreement(piece: Piece, claim: Array) -> Evidence | None:
+            excerpt, outcome = check_claim(plain, source, piece, [claim], tolerance)
+            if not outcome.wrong:
+                return None
+            evidence = _evidence(excerpt, outcome)
+            may_be_rounding = claim.dtype == "float16" and tolerance is None
+            is_slight = evidence.difference.scaled <= _FLOAT16_ROUNDINGS
+            return None if may_be_rounding and is_slight else evidence
+
         faults: dict[Piece, Fault] = {}
         inexact = []
         for done, (name, value) in enumerate(named.items()):
             progress(NAME, done, len(named))
             piece = _piece_for(source, value)
-            excerpt, outcome = check_claim(plain, source, piece, [arrays[name]], tolerance)
-            if not outcome.wrong:
+            if not (evidence := disagreement(piece, arrays[name])):
                 continue
-            # ONNX Runtime can be the one at fault: without VNNI, its 8-bit products saturate.
+            # Within a file, ONNX Runtime hands float16 from node to node unrounded, in float32.
             part = parts.computing(name)
+            if (alone := part.alone()) is not None and not disagreement(piece, alone):
+                continue
+            # It can also be the one at fault: without VNNI, its 8-bit products saturate.
             defined = part.by_definition(value.shape)
-            if defined is None or check_claim(plain, source, piece, [defined], tolerance)[1].wrong:
-                evidence = replace(_evidence(excerpt, outcome), sample=part)
-                faults.setdefault(piece, _fault(source, piece, evidence))
+            if defined is None or disagreement(piece, defined):
+                faults.setdefault(piece, _fault(source, piece, replace(evidence, sample=part)))
             else:
                 inexact.append(piece.nodes[-1].label)
-        return replace(report, faults=tuple(faults.values()), remark=_remark(inexact))
+        return tuple(faults.values()), inexact
 
     def _fill(self, source: Trace) -> tuple[dict[str, Value], dict[str, Array]]:
         """Put the file's tensors in the trace. Give their values and arrays, by name."""

@@ -25,20 +25,31 @@ def run_file(path: Path, inputs: Mapping[str, Array], wanted: Collection[str]) -
     added = [name for name in made if name not in declared]
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, added))
     names = [*added, *(name for name in wanted if name in declared)]
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = _ONLY_FATAL_LOGS
+    options = _plain_options()
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(path.parent)
     )
+    return _run(model.SerializeToString() if added else path, options, inputs, names)
+
+
+def _plain_options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = _ONLY_FATAL_LOGS
+    return options
+
+
+def _run(
+    model: Path | bytes,
+    options: onnxruntime.SessionOptions,
+    inputs: Mapping[str, Array],
+    outputs: list[str],
+) -> dict[str, Array]:
     try:
         session = onnxruntime.InferenceSession(
-            model.SerializeToString() if added else path,
-            options,
-            providers=["CPUExecutionProvider"],
-            enable_fallback=False,
+            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
-        return dict(zip(names, session.run(names, dict(inputs)), strict=True))
+        return dict(zip(outputs, session.run(outputs, dict(inputs)), strict=True))
     except Exception as error:  # its classes have no narrower base in common
         raise NotSupportedError(f"ONNX Runtime cannot run it: {error}") from None
 
@@ -48,6 +59,14 @@ class Part(NamedTuple):
 
     model: onnx.ModelProto
     inputs: Mapping[str, Array]
+
+    def alone(self) -> Array | None:
+        """The output, by ONNX Runtime, if that can run the part."""
+        name = self.model.graph.output[0].name
+        try:
+            return _run(self.model.SerializeToString(), _plain_options(), self.inputs, [name])[name]
+        except NotSupportedError:
+            return None
 
     def by_definition(self, shape: Shape) -> Array | None:
         """The output, by ONNX's own reference implementation, if that can compute it."""

@@ -16,34 +16,7 @@ from nnapi._graph.graph import Graph, Node, Value
 from nnapi._graph.validation import make_node
 
 # Around the widths of vectors, tiles and workgroups.
-_SIZES = (
-    1,
-    1,
-    2,
-    2,
-    3,
-    3,
-    4,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    12,
-    13,
-    15,
-    16,
-    17,
-    24,
-    31,
-    32,
-    33,
-    63,
-    65,
-    130,
-    257,
-)
+_SIZES = (1, 1, 2, 2, 3, 3, 4, *range(4, 10), 12, 13, 15, 16, 17, 24, 31, 32, 33, 63, 65, 130, 257)
 _MAX_FRESH_ELEMENTS = 6_000
 _MAX_ELEMENTS = 30_000
 # Outside this range, whether a float32 intermediate overflows depends on the formula.
@@ -91,9 +64,8 @@ class Draft:
 
     def axes(self, rank: int) -> Shape:
         """Some of the axes, in any order."""
-        return self.shuffled(range(rank))[
-            : self.between(0 if self.chance(0.1) else min(1, rank), rank)
-        ]
+        order = self.shuffled(range(rank))
+        return order[: self.between(0 if self.chance(0.1) else min(1, rank), rank)]
 
     def regrouped(self, size: int, rank: int) -> Shape:
         """A shape of that rank with that many elements."""

@@ -14,17 +14,7 @@ from nnapi._graph.operators.definition import Accepts
 
 _MOST_NODES = 14
 _EPILOGUES = ("add", "add", "mul", "sub", "div", "batch_normalization", "relu", "clamp", "gelu")
-_FAVOURITES = (
-    "conv2d",
-    "conv2d",
-    "matmul",
-    "gemm",
-    "transpose",
-    "reshape",
-    "add",
-    "concat",
-    "slice",
-)
+_FAVOURITES = (*["conv2d"] * 2, "matmul", "gemm", "transpose", "reshape", "add", "concat", "slice")
 
 
 def random_trace(seed: int) -> Trace:

@@ -119,6 +119,21 @@ def test_a_fault_of_import_is_traced_to_its_node(command, network_file, tmp_path
     assert "conv2 was imported wrongly" in command(*script_words(script))[1]
 
 
+def test_float16_files_raise_no_alarm_of_import(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        half (float16[16, 64] x) => (float16[16, 64] y) {
+            square = Mul(x, x)
+            cube = Mul(square, x)
+            wave = Sin(cube)
+            y = Softmax(wave)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "half.onnx")
+    x = np.linspace(1, 9, 1024, dtype="float16").reshape(16, 64)
+    report = nnapi.diff(tmp_path / "half.onnx", {"x": x}, ["wasm"])
+    assert report.onnx_file.outputs["y"].scaled > 0.01
+    assert report.ok and report.onnx_file.remark is None, str(report)
+
+
 def test_weights_in_a_second_file_are_found_when_every_tensor_is_compared(network_file, tmp_path):
     onnx.save(onnx.load(network_file), tmp_path / "split.onnx", save_as_external_data=True)
     x = np.ones((1, 8, 20, 24), "float32")

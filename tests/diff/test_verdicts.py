@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -161,3 +163,16 @@ def test_a_backend_that_breaks_the_protocol_fails_at_a_node(network, spoil, erro
     report = nnapi.diff(network, backends=[oracle_context(spoil), "wasm"])
     assert report.backends["oracle"].error == f"at conv0 (conv2d): {error}"
     assert report.backends["wasm"].ok and not report.ok
+
+
+def test_a_quantized_value_one_step_off_is_no_fault_of_the_step_that_reads_it(build):
+    def there_and_back(builder, x):
+        scale, zero = builder.constant([0.05], "float32"), builder.constant([0], "int8")
+        levels = builder.quantize_linear(x, scale, zero, label="quantize")
+        return builder.dequantize_linear(levels, scale, zero)
+
+    graph = build(there_and_back, x=np.zeros(1000, "float32"))
+    one, two = (planted(Plant("quantize", partial(one_element, amount=it))) for it in (1, 2))
+    report = nnapi.diff(graph, backends=[one])
+    assert report.ok and report.backends["planted"].nodes[0].local.absolute == 1
+    assert blamed(nnapi.diff(graph, backends=[two])) == [("node", ["quantize"])]

@@ -1,5 +1,6 @@
 """Whether what a backend computed for a piece of a graph is close enough to the reference."""
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -45,6 +46,13 @@ class Judge:
         self.trace = trace
         self.tolerance = tolerance
         self._rounding: dict[Node, list[Array]] = {}  # shared by all backends and pieces
+        self._stepping: frozenset[Node] = frozenset()
+
+    def allowing_a_step(self, quantizer: Node) -> "Judge":
+        """For a backend on which that node is a step off here and there, which later nodes see."""
+        judge = copy.copy(self)
+        judge._stepping |= {quantizer}
+        return judge
 
     def wrong(self, piece: Piece, results: Results) -> dict[Value, Array]:
         """For each output that is out of tolerance, which of its elements are."""
@@ -70,6 +78,8 @@ class Judge:
         for node in piece.nodes:
             site = Site(node, self.trace.operands(node), tuple(self.trace[v] for v in node.outputs))
             bounds = self._rounding_error(site)
+            if node in self._stepping:
+                bounds = [np.maximum(bound, 1) for bound in bounds]
             if inherited := {name: radii[v] for name, v in node.inputs.items() if v in radii}:
                 bounds = list(map(np.add, bounds, propagate(site, inherited)))
             radii.update(zip(node.outputs, bounds, strict=True))
