@@ -6,6 +6,7 @@ status: 0 if all is well, 1 if results differ or cases fail. Bad usage or input 
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,8 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     arguments = _parser(words).parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may lie outside its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = arguments.handler(arguments)
     except KeyboardInterrupt:

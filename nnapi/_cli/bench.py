@@ -14,12 +14,12 @@ from nnapi._cli.worker import Worker
 from nnapi._onnx.source import ModelSource
 
 _COLUMNS = {
-    "build_ms": ">load + build ms",
-    "first_run_ms": ">first run ms",
+    "build_ms": ">build ms",
+    "first_run_ms": ">first ms",
     "median_ms": ">median ms",
     "p10_ms": ">10% ms",
     "p90_ms": ">90% ms",
-    "peak_memory_mib": ">peak host MiB",
+    "peak_memory_mib": ">peak MiB",
 }
 
 
@@ -65,12 +65,15 @@ def run(arguments: argparse.Namespace) -> int:
         print_json({"backends": results, "unavailable": unavailable})
         return 0
     print_table(
-        ["backend", *_COLUMNS.values(), ">runs", "on"],
+        ["backend", *_COLUMNS.values(), ">runs"],
         [
-            [backend, *(f"{it[key]:.2f}" for key in _COLUMNS), it["runs"], it["description"]]
+            [backend, *(f"{it[key]:.2f}" for key in _COLUMNS), it["runs"]]
             for backend, it in results.items()
         ],
     )
+    say()
+    for backend, result in results.items():
+        say(f"{backend}: {result['description']}")
     for backend, reason in unavailable.items():
         say(f"{backend} is unavailable: {reason}")
     if arguments.profile:

@@ -1,6 +1,7 @@
 """`nnapi run`: run a model once and summarise or save its outputs."""
 
 import argparse
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,10 @@ def _run_and_save(
 ) -> dict[str, Array]:
     if path is None:
         return model.run(inputs)
+    if path.is_file() and path.stat().st_size and not zipfile.is_zipfile(path):
+        raise ValueError(
+            f"{path} is not an .npz file, so it is left as it is; is --images missing?"
+        )
     with npz_writer(path) as add:  # opened first, so that a bad path is reported before the run
         outputs = model.run(inputs)
         for name, array in outputs.items():

@@ -16,8 +16,6 @@ _UNWRAPPED_WIDTH = 10_000
 class _Console(Console):
     def __init__(self, *, stderr: bool = False) -> None:
         super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False)
-        if not self.is_terminal:
-            self.width = _UNWRAPPED_WIDTH
 
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError  # rich would exit with 1, which means that results differ
@@ -37,14 +35,19 @@ def score(passed: int, count: int) -> Text:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A header that starts with `>` aligns its column right."""
+    """A header that starts with `>` aligns its column right. No cell is broken to fit."""
     table = Table(box=None, pad_edge=False)
     for header in headers:
         justify: Any = "right" if header.startswith(">") else "left"
-        table.add_column(printable(header.removeprefix(">")), justify=justify, overflow="fold")
+        table.add_column(printable(header.removeprefix(">")), justify=justify)
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else styled(cell) for cell in row))
-    _Console().print(table)
+    console = _Console()
+    options = console.options.update_width(_UNWRAPPED_WIDTH)
+    for segments in console.render_lines(table, options, pad=False):
+        line = Text.assemble(*((it.text, it.style or "") for it in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
 def print_json(document: object) -> None:

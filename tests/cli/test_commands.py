@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import os
@@ -119,6 +120,13 @@ def test_no_output_replaces_an_input(capsys, words, target):
     assert Path(target).read_bytes() == before
 
 
+def test_outputs_replace_only_another_npz(capsys):
+    assert main(["run", "add.onnx", "--output=both.npz"]) == 0
+    assert main(["run", "add.onnx", "--output=notes.txt"]) == 2
+    assert "notes.txt is not an .npz" in capsys.readouterr().err
+    assert Path("notes.txt").read_text() == "not a model\n"
+
+
 def test_a_pipe_is_written_to_and_not_replaced():
     os.mkfifo("pipe")
     with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
@@ -134,12 +142,23 @@ def test_a_closed_pipe_is_not_taken_for_a_difference():
     assert done.returncode == 141
 
 
+def test_a_narrow_terminal_breaks_no_cell(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    assert main(["run", "add.onnx", "--input=both.npz"]) == 0
+    row = capsys.readouterr().out.splitlines()[-1]
+    assert row.split() == ["file", "float32", "[2,", "3]", "3", "6.5", "10", *"35768"]
+
+
 def test_names_cannot_drive_the_terminal(capsys):
     model = onnx.load("add.onnx")
     model.graph.output[0].name = model.graph.node[0].output[0] = "[red]\x1b[2J\n名"
     onnx.save(model, "add.onnx")
     assert main(["run", "add.onnx"]) == 0
     assert r"[red]\x1b[2J\n名" in capsys.readouterr().out
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii")) as stream:
+        assert main(["run", "add.onnx"]) == 0
+    assert rb"[2J\n\u540d" in stream.buffer.getvalue()
 
 
 def test_bench_reports_each_backend_and_step():
