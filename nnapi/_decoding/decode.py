@@ -7,11 +7,12 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nnapi._decoding.checks import fraction_pair, one_of, positive_range, whole, whole_pair
+from nnapi._decoding.arguments import fraction, pair, positive_range
 from nnapi._decoding.file import Source, open_image
 from nnapi._decoding.samples import OUTPUT_TYPES, WHITE, converted, packed
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
+from nnapi._graph.operators.arguments import convert, finite, one_of, positive, unsigned
 
 MAX_PIXELS = 2**27
 
@@ -72,8 +73,8 @@ def decode_crop(
 
     Those are the top left and bottom right corners; the default is the centre.
     """
-    rows, columns = whole_pair("size", size)
-    down, along = fraction_pair("position", position)
+    rows, columns = convert("size", pair(positive), size)
+    down, along = convert("position", pair(fraction), position)
 
     def region(height: int, width: int) -> _Region:
         return _Region(
@@ -96,10 +97,12 @@ def decode_slice(
     Both are in pixels, or in fractions of the image if `relative`.
     """
     if not relative:
-        fixed = _Region(*whole_pair("anchor", anchor, least=0), *whole_pair("shape", shape))
+        fixed = _Region(
+            *convert("anchor", pair(unsigned), anchor), *convert("shape", pair(positive), shape)
+        )
         return _decode_region(source, lambda height, width: fixed, **options)
-    down, along = fraction_pair("anchor", anchor)
-    tall, wide = fraction_pair("shape", shape)
+    down, along = convert("anchor", pair(fraction), anchor)
+    tall, wide = convert("shape", pair(fraction), shape)
 
     def region(height: int, width: int) -> _Region:
         # The ends are rounded, and not the lengths, so that neighbouring slices meet exactly.
@@ -123,9 +126,9 @@ def decode_random_crop(
 
     If no attempt fits, it is the largest window with an allowed ratio and no more than the area.
     """
-    least_area, most_area = positive_range("area", fraction_pair("area", area))
-    narrowest, widest = positive_range("aspect_ratio", aspect_ratio)
-    attempts = whole("num_attempts", num_attempts)
+    least_area, most_area = convert("area", positive_range(fraction), area)
+    narrowest, widest = convert("aspect_ratio", positive_range(finite), aspect_ratio)
+    attempts = convert("num_attempts", positive, num_attempts)
     random = np.random.default_rng(seed)
 
     def sides(pixels: float, ratio: float) -> tuple[int, int]:
@@ -156,8 +159,8 @@ def _decode_region(
     adjust_orientation: bool = True,
     max_pixels: int = MAX_PIXELS,
 ) -> Array:
-    one_of("output_type", output_type, OUTPUT_TYPES)
-    type_name = one_of("dtype", np.dtype(dtype).name, WHITE)
+    convert("output_type", one_of(*OUTPUT_TYPES), output_type)
+    type_name = convert("dtype", one_of(*WHITE), np.dtype(dtype).name)
     with open_image(source, adjust_orientation) as image:
         height, width, _ = image.shape
         if height * width > max_pixels:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import struct
 import threading
 import warnings
 from collections.abc import Iterator
@@ -25,6 +24,7 @@ from PIL import (
 from PIL.ExifTags import Base as Tag
 
 from nnapi._decoding.codecs import CODECS, channel_count
+from nnapi._decoding.png_header import png_header
 from nnapi._decoding.samples import swaps_axes, upright
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
@@ -68,8 +68,8 @@ class EncodedImage:
         file.seek(0)
         with self._reporting_damage(), _WARNING_FILTERS, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="PIL")  # about metadata that it cannot read
-            self._image = _HEADER_READERS[known](file)
-            self._orientation = _orientation(self._image, file)
+            self._image = _HEADER_READERS[known](png_header(file) if known == "PNG" else file)
+            self._orientation = _orientation(self._image)
             self._stored_shape = _stored_shape(self._image)
 
     @property
@@ -121,6 +121,9 @@ def open_image(source: Source, adjust_orientation: bool) -> Iterator[EncodedImag
         start = file.tell() if hasattr(file, "seekable") and file.seekable() else None
         if start is not None:
             stack.callback(file.seek, start)
+            if start and not file.read(1):
+                raise OperationError(f"{name}: the file object is at its end; seek to the start")
+            file.seek(start)
         yield EncodedImage(
             file if start == 0 else io.BytesIO(file.read()), name, adjust_orientation
         )
@@ -134,26 +137,11 @@ def _stored_shape(image: ImageFile.ImageFile) -> tuple[int, int, int]:
     return image.height, image.width, channels
 
 
-def _orientation(image: Image.Image, file: IO[bytes]) -> int:
+def _orientation(image: Image.Image) -> int:
     """From 1 to 8. Metadata that cannot be read counts as none."""
     with suppress(Exception):
-        if image.format == "PNG" and "exif" not in image.info:
-            image.info["exif"] = _late_png_exif(file)
         # Not the PNG class's own method, which decodes the pixels first.
         orientation = Image.Image.getexif(image).get(Tag.Orientation, 1)
         if orientation in range(1, 9):
             return int(orientation)
     return 1
-
-
-def _late_png_exif(file: IO[bytes]) -> bytes | None:
-    """Some programs write it after the pixels, which are stepped over."""
-    file.seek(8)
-    while len(header := file.read(8)) == 8:
-        length, kind = struct.unpack(">I4s", header)
-        if kind == b"eXIf":
-            return file.read(length)
-        if kind == b"IEND" or not kind.isalpha():
-            break
-        file.seek(length + 4, io.SEEK_CUR)
-    return None

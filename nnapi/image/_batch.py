@@ -8,11 +8,12 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal, TypeVar, Unpack, overload
 
-from nnapi._decoding.checks import whole
+from nnapi._cpus import usable_cpus
 from nnapi._decoding.decode import DecodeOptions, decode
 from nnapi._decoding.file import Source
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
+from nnapi._graph.operators.arguments import convert, positive
 
 T = TypeVar("T")
 
@@ -20,8 +21,7 @@ _MOST_THREADS = 16  # each holds a whole decoded photo
 
 
 def _thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(usable_cpus(), _MOST_THREADS)
 
 
 @functools.cache
@@ -40,7 +40,11 @@ def prefetched(
     """`load` of each source, in order, with at most `prefetch` begun and not yet taken."""
     if isinstance(sources, str | bytes | os.PathLike):
         raise TypeError("expected several images, such as a list of paths, but got one")
-    depth = batch_size + 2 * _thread_count() if prefetch is None else whole("prefetch", prefetch)
+    depth = (
+        batch_size + 2 * _thread_count()
+        if prefetch is None
+        else convert("prefetch", positive, prefetch)
+    )
 
     def attempt(source: Any) -> T | Exception:
         try:

@@ -8,9 +8,10 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, overload
 
 from nnapi._api.builder import MLGraphBuilder
-from nnapi._decoding.checks import one_of, whole, whole_pair
+from nnapi._decoding.arguments import pair
 from nnapi._decoding.frames import frame_samples
 from nnapi._graph.data_types import Array
+from nnapi._graph.operators.arguments import convert, one_of, positive
 from nnapi.image._batch import prefetched
 from nnapi.image._preprocess import LAYOUTS, PreprocessOptions, Recipe
 from nnapi.image._preprocessor import Preprocessor, Staged, stage
@@ -43,12 +44,12 @@ class ImageModel:
         image = ImageInput(model, layout)
         self._model = model
         self._output_type = output_type or ("gray" if image.channels == 1 else "rgb")
-        channels = _CHANNELS[one_of("output_type", self._output_type, _CHANNELS)]
+        channels = _CHANNELS[convert("output_type", one_of(*_CHANNELS), self._output_type)]
         self._recipe = Recipe.checked(
             channels, image.size(size), image.layout, image.data_type, **options
         )
-        self._batch_size = whole(
-            "batch_size", (image.batch or 1) if batch_size is None else batch_size
+        self._batch_size = convert(
+            "batch_size", positive, (image.batch or 1) if batch_size is None else batch_size
         )
         image.check_fits((self._batch_size, *self._recipe.shape[1:]))
         self._input = image.name
@@ -117,14 +118,15 @@ class ImageInput:
         self.batch, *sides = self._fixed
         if layout is None:
             layout = "nhwc" if sides[2] in (1, 3) and sides[0] not in (1, 3) else "nchw"
-        self.layout = one_of("layout", layout, LAYOUTS)
+        self.layout = convert("layout", one_of(*LAYOUTS), layout)
         self.channels = sides.pop(0 if layout == "nchw" else 2)
         self._sides = sides
 
     def size(self, chosen: int | Sequence[int] | None) -> tuple[int, int]:
         if chosen is None and None in self._sides:
             raise TypeError(f"input {self.name!r} takes images of any size, so choose a size")
-        return whole_pair("size", self._sides if chosen is None else chosen)
+        height, width = convert("size", pair(positive), self._sides if chosen is None else chosen)
+        return height, width
 
     def check_fits(self, shape: tuple[int, ...]) -> None:
         if any(fixed not in (None, it) for fixed, it in zip(self._fixed, shape, strict=True)):

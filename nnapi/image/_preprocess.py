@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.operand import MLOperand
-from nnapi._decoding.checks import finite, one_of, several, whole_pair
+from nnapi._decoding.arguments import one_or, pair
+from nnapi._graph.operators.arguments import convert, finite, one_of, positive
 from nnapi.image._resample import FILTERS, Plan, Sampling, resample, rows_go_first
 
 LAYOUTS = ("nchw", "nhwc")
@@ -61,21 +62,21 @@ class Recipe:
         mean: float | Sequence[float] = 0.0,
         std: float | Sequence[float] = 1.0,
     ) -> "Recipe":
-        type_name = one_of("the data type", np.dtype(data_type).name, DATA_TYPES)
+        type_name = convert("the data type", one_of(*DATA_TYPES), np.dtype(data_type).name)
         if scale is None:
             scale = 1 if type_name == "uint8" else 1 / 255
         recipe = cls(
-            height_and_width := whole_pair("size", size),
-            one_of("layout", layout, LAYOUTS),
+            height_and_width := convert("size", pair(positive), size),
+            convert("layout", one_of(*LAYOUTS), layout),
             type_name,
             _checked_resize(resize, height_and_width),
-            one_of("interpolation", interpolation, FILTERS),
-            finite("scale", scale),
-            _per_channel("mean", mean, channels),
-            _per_channel("std", std, channels),
+            convert("interpolation", one_of(*FILTERS), interpolation),
+            convert("scale", finite, scale),
+            convert("mean", one_or(channels, finite), mean),
+            convert("std", one_or(channels, finite), std),
         )
         if 0 in recipe.std:
-            raise ValueError(f"std cannot be 0, got {std!r}")
+            raise TypeError(f"std cannot be 0, got {std!r}")
         return recipe
 
     @property
@@ -125,20 +126,15 @@ class Recipe:
         return Window(slice(first, end), Sampling(start - first, step, end - first))
 
 
-def _checked_resize(resize: object, size: tuple[int, int]) -> int | tuple[int, int] | None:
+def _checked_resize(
+    resize: int | Sequence[int] | None, size: tuple[int, int]
+) -> int | tuple[int, int] | None:
     if resize is None:
         return None
-    rows, columns = whole_pair("resize", resize)
+    rows, columns = convert("resize", pair(positive), resize)
     if rows < size[0] or columns < size[1]:
-        raise ValueError(f"a crop of {size[0]} x {size[1]} does not fit in a resize to {resize}")
-    return rows if len(several(resize)) == 1 else (rows, columns)
-
-
-def _per_channel(name: str, value: object, channels: int) -> tuple[float, ...]:
-    numbers = tuple(finite(name, number) for number in several(value))
-    if len(numbers) not in (1, channels):
-        raise ValueError(f"{name} has {len(numbers)} numbers, for {channels} channel(s)")
-    return numbers * (channels // len(numbers))
+        raise TypeError(f"a crop of {size[0]} x {size[1]} does not fit in a resize to {resize}")
+    return rows if np.size(resize) == 1 else (rows, columns)
 
 
 def preprocess(

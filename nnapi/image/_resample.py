@@ -127,9 +127,8 @@ def _bands(
     numbers = np.arange(blocks * _BLOCK).clip(max=outputs - 1).reshape(blocks, _BLOCK, 1)
 
     start, step, length = builder.split(sampling, 3, axis=1)
-    stretch = builder.clamp(
-        step, min_value=1
-    )  # a filter widens to shrink: that is the antialiasing
+    # A filter widens to shrink: that is the antialiasing.
+    stretch = builder.clamp(step, min_value=1)
     centres = start + step * builder.constant((numbers + 0.5).astype(np.float32)) - 0.5
     first_centres = builder.slice(centres, [0, 0, 0], [blocks, 1, 1])
     first_taps = builder.relu(builder.floor(first_centres - radius * stretch))

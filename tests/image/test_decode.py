@@ -125,17 +125,17 @@ def test_random_crops_differ_and_always_fit():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: image.decode(PNG, output_type="hsv"), ValueError, "output_type must be one of"),
-        (lambda: image.decode(PNG, dtype="int8"), ValueError, "dtype must be one of"),
+        (lambda: image.decode(PNG, output_type="hsv"), TypeError, "output_type: expected one of"),
+        (lambda: image.decode(PNG, dtype="int8"), TypeError, "dtype: expected one of"),
         (lambda: image.decode(RGB), TypeError, "not ndarray"),
         (lambda: image.decode(io.StringIO()), TypeError, "binary file"),
         (lambda: image.decode("absent.jpg"), FileNotFoundError, "absent.jpg"),
         (lambda: image.decode_crop(PNG, (41, 5)), ValueError, "image of 40 x 60"),
-        (lambda: image.decode_crop(PNG, 5, (0, 2)), ValueError, "between 0 and 1"),
+        (lambda: image.decode_crop(PNG, 5, (0, 2)), TypeError, "between 0 and 1"),
         (lambda: image.decode_slice(PNG, (0, 56), (5, 5)), ValueError, "does not lie in"),
-        (lambda: image.decode_slice(PNG, (0, 0), (0.5, 0.5)), TypeError, "whole numbers"),
+        (lambda: image.decode_slice(PNG, (0, 0), (0.5, 0.5)), TypeError, "expected an integer"),
         (lambda: image.decode_slice(PNG, (0, 0), (0, 1), relative=True), ValueError, "0 x 60"),
-        (lambda: image.decode_random_crop(PNG, area=(0.5, 0.1)), ValueError, "lower end first"),
+        (lambda: image.decode_random_crop(PNG, area=(0.5, 0.1)), TypeError, "lower end first"),
         (lambda: image.decode_batch("folder"), TypeError, "several images"),
     ],
 )

@@ -253,3 +253,25 @@ def test_cmyk_goes_through_its_profile(format):
 def test_an_unsound_profile_in_a_png_is_passed_over_in_silence(capfd):
     np.testing.assert_array_equal(decode(saved(RGB, "PNG", icc_profile=b"broken")), RGB)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        png_chunk(b"zTXt", b"Raw profile type xmp\0\0" + zlib.compress(bytes(3_000_000))),
+        png_chunk(b"iCCP", b"large\0\0" + zlib.compress(bytes(3_000_000))),
+        png_chunk(b"tEXt", b"Comment\0text")[:-4] + bytes(4),
+        png_chunk(b"eXIf", exif(6)[6:])[:-4] + bytes(4),
+    ],
+    ids=["large text", "large profile", "damaged text", "damaged exif"],
+)
+def test_metadata_does_not_keep_a_png_from_decoding(chunk, capfd):
+    data = FORMS["png"][0]
+    np.testing.assert_array_equal(decode(data[:33] + chunk + data[33:]), RGB)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_file_object_that_was_just_written_is_not_called_empty():
+    Image.fromarray(RGB).save(file := io.BytesIO(), "PNG")
+    with pytest.raises(OperationError, match="at its end; seek"):
+        decode(file)

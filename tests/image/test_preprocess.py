@@ -106,11 +106,11 @@ def test_the_graphs_kept_are_bounded(reference_context):
         ({"resize": 7}, "does not fit"),
         ({"interpolation": "nearest"}, "bilinear, bicubic"),
         ({"layout": "chw"}, "nchw, nhwc"),
-        ({"mean": (0, 1)}, "2 numbers, for 3"),
+        ({"mean": (0, 1)}, "mean: expected one number or 3, got 2"),
         ({"std": 0}, "cannot be 0"),
         ({"scale": float("nan")}, "finite"),
     ],
 )
 def test_bad_options(reference_context, options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(TypeError, match=message):
         run(reference_context, harsh(9, 9), 8, **options)
