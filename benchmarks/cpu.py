@@ -54,7 +54,7 @@ def milliseconds(work):
 
 
 @contextmanager
-def ours(path, inputs, threads, variant):
+def ours(path, inputs, threads, variant=None):
     with nnapi.create_context("wasm", threads=threads, variant=variant) as context:
         run = partial(nnapi.load_onnx(path, context).run, inputs)
         yield next(iter(run().values())), partial(milliseconds, run)
@@ -91,21 +91,34 @@ def web(path, inputs, threads):
 
 
 def race(engines, rounds):
-    """The median milliseconds of each engine, after checking its output against native's."""
+    """The median milliseconds by (name, threads), after checking outputs against native's."""
     with ExitStack() as stack:
-        started = {name: stack.enter_context(engine) for name, engine in engines.items()}
-        expected = started[NATIVE][0].ravel()
-        for name, (output, _) in started.items():
+        started = {key: stack.enter_context(engine) for key, engine in engines.items()}
+        for (name, threads), (output, _) in started.items():
+            expected = started[NATIVE, threads][0].ravel()
             error = np.linalg.norm(output.ravel() - expected) / np.linalg.norm(expected)
             if not error <= TOLERANCE:
                 raise SystemExit(f"{name} is {error:.1e} away from native ONNX Runtime")
-        times = {name: [] for name in started}
+        times = {key: [] for key in started}
         for _ in range(rounds):
-            for name, (_, timed_run) in started.items():
+            for key, (_, timed_run) in started.items():
                 time.sleep(SETTLE_SECONDS)
                 timed_run()  # refills the caches that the other engines emptied
-                times[name] += [timed_run() for _ in range(RUNS_A_TURN)]
-    return {name: statistics.median(each) for name, each in times.items()}
+                times[key] += [timed_run() for _ in range(RUNS_A_TURN)]
+    return {key: statistics.median(each) for key, each in times.items()}
+
+
+def measure(case, engines, thread_counts, rounds):
+    fetch, dims = CASES[case]
+    with tempfile.TemporaryDirectory() as folder:
+        path = fetch(folder)
+        inputs = complete_inputs(nnapi.load_onnx(path, nnapi.create_context("wasm")), {}, dims)
+        entrants = {
+            (name, threads): engine(path, inputs, threads)
+            for name, engine in engines.items()
+            for threads in thread_counts
+        }
+        return race(entrants, rounds)
 
 
 def main():
@@ -113,29 +126,26 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=CASES, default=HEADLINE)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--variants", nargs="+", default=[], help="more WASM binaries to time")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--no-peer", action="store_true", help=f"leave out {PEER} and Node.js")
     arguments = parser.parse_args()
     if not arguments.no_peer and not (HERE / "node_modules").exists():
         subprocess.run(["npm", "install", "--no-package-lock"], cwd=HERE, check=True)
 
+    engines = {"nnapi": ours, NATIVE: native} | ({} if arguments.no_peer else {PEER: web})
+    engines |= {variant: partial(ours, variant=variant) for variant in arguments.variants}
     rows, ratios = [], []
     for case in arguments.cases:
-        fetch, dims = CASES[case]
-        with tempfile.TemporaryDirectory() as folder:
-            path = fetch(folder)
-            inputs = complete_inputs(nnapi.load_onnx(path, nnapi.create_context("wasm")), {}, dims)
-            for threads in arguments.threads:
-                job = (path, inputs, threads)
-                engines = {"nnapi": ours(*job, None), NATIVE: native(*job)}
-                engines |= {} if arguments.no_peer else {PEER: web(*job)}
-                engines |= {variant: ours(*job, variant) for variant in arguments.variants}
-                medians = race(engines, arguments.rounds)
-                ratios.append(medians.get(PEER, np.nan) / medians["nnapi"])
-                times = [f"{median:.1f}" for median in medians.values()]
-                rows.append([case, threads, *times, f"{ratios[-1]:.2f}"])
-                print(*rows[-1], file=sys.stderr)  # the whole run takes minutes
-    print_table(["model", ">threads", *(f">{name} ms" for name in engines), ">peer / nnapi"], rows)
+        medians = measure(case, engines, arguments.threads, arguments.rounds)
+        for threads in arguments.threads:
+            own = medians["nnapi", threads]
+            ratios.append(medians.get((PEER, threads), np.nan) / own)
+            scaling = medians["nnapi", arguments.threads[0]] / own
+            times = [f"{medians[name, threads]:.1f}" for name in engines]
+            rows.append([case, threads, *times, f"{ratios[-1]:.2f}", f"{scaling:.2f}"])
+            print(*rows[-1], file=sys.stderr)  # the whole run takes minutes
+    headers = ["model", ">threads", *(f">{name} ms" for name in engines)]
+    print_table([*headers, ">peer / nnapi", ">nnapi's scaling"], rows)
     if not arguments.no_peer:
         print(f"geometric mean: {statistics.geometric_mean(ratios):.2f} times {PEER}")
 
