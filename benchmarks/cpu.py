@@ -3,7 +3,7 @@
 python benchmarks/cpu.py
 
 Needs Node.js, and installs onnxruntime-web beside this file. Outputs are checked first. The engines
-then take turns, so that a slow spell of the machine falls on all of them.
+then take turns. Ratios are taken within each round, so that the machine's slow spells cancel.
 """
 
 import argparse
@@ -30,7 +30,6 @@ HERE = Path(__file__).parent
 PEER, NATIVE = "onnxruntime-web", "native"
 TOLERANCE = 1e-4
 SETTLE_SECONDS = 0.15  # for the last engine's threads to stop spinning
-RUNS_A_TURN = 3
 
 
 def minilm(_):
@@ -91,7 +90,7 @@ def web(path, inputs, threads):
 
 
 def race(engines, rounds):
-    """The median milliseconds by (name, threads), after checking outputs against native's."""
+    """Each round's milliseconds by (name, threads), after checking outputs against native's."""
     with ExitStack() as stack:
         started = {key: stack.enter_context(engine) for key, engine in engines.items()}
         for (name, threads), (output, _) in started.items():
@@ -104,8 +103,8 @@ def race(engines, rounds):
             for key, (_, timed_run) in started.items():
                 time.sleep(SETTLE_SECONDS)
                 timed_run()  # refills the caches that the other engines emptied
-                times[key] += [timed_run() for _ in range(RUNS_A_TURN)]
-    return {key: statistics.median(each) for key, each in times.items()}
+                times[key].append(timed_run())
+    return {key: np.array(each) for key, each in times.items()}
 
 
 def measure(case, engines, thread_counts, rounds):
@@ -126,7 +125,7 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=CASES, default=HEADLINE)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--variants", nargs="+", default=[], help="more WASM binaries to time")
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--no-peer", action="store_true", help=f"leave out {PEER} and Node.js")
     arguments = parser.parse_args()
     if not arguments.no_peer and not (HERE / "node_modules").exists():
@@ -136,12 +135,12 @@ def main():
     engines |= {variant: partial(ours, variant=variant) for variant in arguments.variants}
     rows, ratios = [], []
     for case in arguments.cases:
-        medians = measure(case, engines, arguments.threads, arguments.rounds)
+        rounds = measure(case, engines, arguments.threads, arguments.rounds)
         for threads in arguments.threads:
-            own = medians["nnapi", threads]
-            ratios.append(medians.get((PEER, threads), np.nan) / own)
-            scaling = medians["nnapi", arguments.threads[0]] / own
-            times = [f"{medians[name, threads]:.1f}" for name in engines]
+            own = rounds["nnapi", threads]
+            ratios.append(np.median(rounds.get((PEER, threads), np.nan) / own))
+            scaling = np.median(rounds["nnapi", arguments.threads[0]] / own)
+            times = [f"{np.median(rounds[name, threads]):.1f}" for name in engines]
             rows.append([case, threads, *times, f"{ratios[-1]:.2f}", f"{scaling:.2f}"])
             print(*rows[-1], file=sys.stderr)  # the whole run takes minutes
     headers = ["model", ">threads", *(f">{name} ms" for name in engines)]
