@@ -11,6 +11,7 @@ from nnapi._cli import _COMMANDS
 
 RECORD = Path(__file__).with_name("public_surface.txt")
 MODULES = ("nnapi", "nnapi.backends", "nnapi.image", "nnapi.testing")
+CONSTRUCTED_BY_USERS = ("MLGraphBuilder", "ImageModel", "BackendOptions", "StepTime")
 
 
 def signature(function):
@@ -23,7 +24,7 @@ def members(name, thing):
     if inspect.isfunction(thing):
         yield name + signature(thing)
         return
-    yield name
+    yield name + (signature(thing) if thing.__name__ in CONSTRUCTED_BY_USERS else "")
     if inspect.isclass(thing):
         own = {key for base in thing.__mro__ if "nnapi" in base.__module__ for key in vars(base)}
         if dataclasses.is_dataclass(thing):
