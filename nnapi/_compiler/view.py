@@ -133,6 +133,17 @@ class View(NamedTuple):
         """One position along an axis, without that axis."""
         return self.slice(axis, index, 1).permute([a for a in range(self.rank) if a != axis])
 
+    def by_group(self, groups: int) -> "View":
+        """From dense `[..., channels]` to `[1, groups, rows, channels of a group]`."""
+        channels = self.shape[-1]
+        shape = (1, groups, self.size // channels, channels // groups)
+        return self._replace(shape=shape, strides=(0, channels // groups, channels, 1))
+
+    def distinct_batches(self) -> "View":
+        """A matmul's operand, with each batch axis along which it only repeats cut to size 1."""
+        batches = [self.shape[axis] if self.strides[axis] else 1 for axis in (0, 1)]
+        return self._replace(shape=(*batches, *self.shape[2:]))
+
     def reshape(self, shape: Sequence[int]) -> "View | None":
         """The same elements in row-major order under a new shape, if strides can express it."""
         if shape == self.shape:

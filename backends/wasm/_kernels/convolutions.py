@@ -3,7 +3,6 @@
 import dataclasses
 
 from nnapi._compiler.program import Conv
-from nnapi._compiler.view import View
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._calls import Call, Encoded, Target
 from nnapi.backends.wasm._kernels import depthwise, winograd
@@ -22,13 +21,6 @@ def encode_conv(step: Conv, target: Target) -> Encoded:
     return "conv_transpose" if step.transposed else "conv", _product_calls(step, target)
 
 
-def _by_group(view: View, groups: int) -> View:
-    """A dense tensor as `[1, group, everything but channels, channels of the group]`."""
-    channels = view.shape[-1]
-    shape = (1, groups, view.size // channels, channels // groups)
-    return view._replace(shape=shape, strides=(0, channels // groups, channels, 1))
-
-
 def _product_calls(step: Conv, target: Target) -> list[Call]:
     taps_y, taps_x, group_channels, _ = step.filter.shape
     window = window_words(step, (taps_y, taps_x), step.input.shape[3])
@@ -42,12 +34,12 @@ def _product_calls(step: Conv, target: Target) -> list[Call]:
         patches = Patches([*window, group_channels, _COPIED], taps_y, pass_multiple=window_row)
     else:
         patches = Patches([*window, group_channels, _IN_PLACE], taps)
-    panels = pack(_by_group(step.filter, step.groups), target.symbols["panel_width"])
-    output = _by_group(step.output, step.groups)
+    panels = pack(step.filter.by_group(step.groups), target.symbols["panel_width"])
+    output = step.output.by_group(step.groups)
     residual = step.epilogue.residual
     epilogue = dataclasses.replace(
         step.epilogue,
         residual=residual and output._replace(buffer=residual.buffer, offset=residual.offset),
     )
-    a = _by_group(step.input, step.groups)
+    a = step.input.by_group(step.groups)
     return [*panels.calls, product(a, panels, output, epilogue, target, patches)]

@@ -29,9 +29,7 @@ def panels_shape(shape: Shape, width: int) -> Shape:
 
 def pack(b: View, width: int) -> Panels:
     """Panels of `b[outer, inner, depth, columns]`, once for all batches that are the same."""
-    for axis in (0, 1):
-        if b.strides[axis] == 0:
-            b = b.slice(axis, 0, 1)
+    b = b.distinct_batches()
     shape = panels_shape(b.shape, width)
     if b.buffer.constant is not None:
         key = ("panels", b.constant_key)

@@ -79,7 +79,7 @@ def conv(step: Conv, limits: Limits) -> Iterator[Step]:
     is_wide = group_channels % 4 == 0 and is_quads(step.input)
     yield from _product(
         step.input,
-        _by_group(step.filter, step.groups),
+        step.filter.by_group(step.groups),
         _conv_result(step, step.groups),
         limits,
         variant={"convolves": True, "transposed": step.transposed, "wide_a": is_wide},
@@ -87,21 +87,14 @@ def conv(step: Conv, limits: Limits) -> Iterator[Step]:
     )
 
 
-def _by_group(view: View, groups: int) -> View:
-    """From dense `[..., channels]` to `[1, groups, rows, channels of a group]`."""
-    channels = view.shape[-1]
-    shape = (1, groups, view.size // channels, channels // groups)
-    return view._replace(shape=shape, strides=(0, channels // groups, channels, 1))
-
-
 def _conv_result(step: Conv, groups: int) -> _Result:
     bias, residual = step.epilogue.bias, step.epilogue.residual
     epilogue = replace(
         step.epilogue,
-        bias=bias and _by_group(bias, groups),
-        residual=residual and _by_group(residual, groups),
+        bias=bias and bias.by_group(groups),
+        residual=residual and residual.by_group(groups),
     )
-    return _Result(_by_group(step.output, groups), epilogue)
+    return _Result(step.output.by_group(groups), epilogue)
 
 
 def _product(
@@ -166,10 +159,7 @@ def _packed(b: View, limits: Limits) -> View:
     """Constant weights as rows of whole quads, however they were laid out."""
     if b.buffer.constant is None or (starts_quads(b) and b.size >= b.buffer.size):
         return b
-    distinct = b
-    for axis in (0, 1):
-        if b.strides[axis] == 0:
-            distinct = distinct.slice(axis, 0, 1)
+    distinct = b.distinct_batches()
     shape = (*distinct.shape[:3], padded(b.shape[3], 4))
     if 4 * math.prod(shape) > limits.binding_bytes:
         return b
