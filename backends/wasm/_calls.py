@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import Array, Shape
+from nnapi.backends._rounding import ceil_div
 
 Symbols: TypeAlias = Mapping[str, int]  # a binary's functions and blocking constants, by name
 
@@ -38,11 +39,7 @@ class Call(NamedTuple):
 Encoded: TypeAlias = tuple[str, list[Call]]  # a step's name in a profile, and its calls
 
 
-def divide_up(count: int, size: int) -> int:
-    return -(-count // size)
-
-
 def even_part(count: int, most: int, multiple: int = 1) -> int:
     """The size of parts that cut `count` as evenly as they can, given at `most` in each."""
-    parts = divide_up(count, max(most // multiple, 1) * multiple)
-    return divide_up(count, parts * multiple) * multiple
+    parts = ceil_div(count, max(most // multiple, 1) * multiple)
+    return ceil_div(count, parts * multiple) * multiple

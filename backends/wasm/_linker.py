@@ -13,8 +13,9 @@ from nnapi._compiler.program import Program
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import ITEM_SIZES, Array
 from nnapi._graph.graph import Node
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Target, Weights, Word, divide_up, even_part
+from nnapi.backends.wasm._calls import Call, Target, Weights, Word, even_part
 from nnapi.backends.wasm._heap import aligned
 from nnapi.backends.wasm._kernels import encode_step
 
@@ -114,7 +115,7 @@ class _Linker:
         for first in range(0, call.items, size):
             end = min(first + size, call.items)
             commands.append((symbols[call.kernel], arguments, first, end, grain))
-            times.append(each * divide_up(end - first, threads))
+            times.append(each * ceil_div(end - first, threads))
 
     def _append(self, words: list[Word]) -> int:
         """Add a struct or an array, after whatever it points to, and return its offset."""

@@ -1,6 +1,5 @@
 """A wgpu device as all the contexts of a process share it."""
 
-import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,15 +11,17 @@ from typing import NamedTuple
 import numpy as np
 import wgpu
 
+from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.webgpu import _native
-from nnapi.backends.webgpu._limits import MAX_GRID, Limits, ceil_div, padded
+from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded
 from nnapi.backends.webgpu._native import Commands, Copy, Launch, Mapper
 from nnapi.backends.webgpu._pipelines import Pipelines
 from nnapi.backends.webgpu._resources import DOWNLOAD, Resources
 from nnapi.backends.webgpu._shaders import Shader
 
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(usable_cpus(), 8)
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
 _BYTES_PER_COPIER = 2 << 20
 _SPIN_SECONDS = 0.02  # waking from sleep would add a noticeable share to any shorter run

@@ -4,16 +4,13 @@ from typing import NamedTuple
 
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
+from nnapi.backends._rounding import ceil_div
 
 WORKGROUP_SIZE = 128  # of every kernel that does not choose its own
 MAX_GRID = 65_535
 BINDING_ALIGNMENT = 256  # of offsets; no device asks for more
 # Mesa's software adapter silently stops an invocation's loops after 65,535 rounds in all.
 MAX_LOOP = 8192
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
 
 
 def padded(nbytes: int, multiple: int = 16) -> int:

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 import numpy as np
 import wgpu
 
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Call, Device, Region
-from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE, ceil_div
+from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE
 from nnapi.backends.webgpu._resources import UNIFORM
 from nnapi.backends.webgpu._shaders import shader
 from nnapi.backends.webgpu._tensors import Tensor

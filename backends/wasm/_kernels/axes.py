@@ -5,8 +5,9 @@ import math
 from nnapi._compiler.program import Gather, Normalize, Pool, Reduce, Scan, Scatter, Softmax
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Encoded, Target, Word, divide_up
+from nnapi.backends.wasm._calls import Call, Encoded, Target, Word
 from nnapi.backends.wasm._kernels.maps import copy_call
 from nnapi.backends.wasm._kernels.structs import window_words
 
@@ -19,7 +20,7 @@ def _call(kernel: str, arguments: list[Word], items: int, elements: int, each: f
 
 def _blocks(view: View, width: int) -> int:
     """How many items `[outer, size, inner]` makes, with `width` of `inner` in each."""
-    return view.shape[0] * divide_up(view.shape[2], width)
+    return view.shape[0] * ceil_div(view.shape[2], width)
 
 
 def _fold_words(step: Reduce | Pool, target: Target) -> list[Word]:
@@ -31,7 +32,7 @@ def _fold_words(step: Reduce | Pool, target: Target) -> list[Word]:
 def encode_pool(step: Pool, target: Target) -> Encoded:
     channels = step.input.shape[3]
     arguments = _fold_words(step, target) + window_words(step, step.window, channels)
-    items = step.output.size // channels * divide_up(channels, target.symbols["fold_width"])
+    items = step.output.size // channels * ceil_div(channels, target.symbols["fold_width"])
     taps = math.prod(map(min, step.window, step.input.shape[1:3]))
     elements = taps * (step.output.size + items * 16)  # a run of channels costs a call
     return f"pool_{step.kind}", [_call("pool", arguments, items, elements, _tuning.SIMPLE_ELEMENT)]

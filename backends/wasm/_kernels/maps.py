@@ -11,8 +11,9 @@ from nnapi._compiler.expression import compute_type
 from nnapi._compiler.program import Map
 from nnapi._compiler.view import View, coalesce
 from nnapi._graph.data_types import ITEM_SIZES, Shape
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Encoded, Target, Word, divide_up
+from nnapi.backends.wasm._calls import Call, Encoded, Target, Word
 
 _HARD = re.compile("pow|exp|log|sin|cos|tan|erf|sigmoid|gelu")  # and expm1, log1p and tanh
 
@@ -131,9 +132,7 @@ class _Tiling:
         outer = [axis for axis in others if axis != row_axis and shape[axis] > 1]
         self._axes = [*outer, row_axis, len(shape) - 1]
         self._extents = [1] * len(outer) + list(self._tile)
-        self._grid = [
-            divide_up(shape[a], n) for a, n in zip(self._axes, self._extents, strict=True)
-        ]
+        self._grid = [ceil_div(shape[a], n) for a, n in zip(self._axes, self._extents, strict=True)]
         self.tiles = math.prod(self._grid)
 
     def nanoseconds(self, each: float) -> float:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from nnapi._compiler.view import View, dense_strides
 from nnapi._graph.data_types import Array, Shape
-from nnapi.backends.wasm._calls import Call, Weights, divide_up
+from nnapi.backends._rounding import ceil_div
+from nnapi.backends.wasm._calls import Call, Weights
 from nnapi.backends.wasm._kernels.maps import copy_call
 
 _CACHED_ELEMENTS = 1 << 16
@@ -24,7 +25,7 @@ class Panels(NamedTuple):
 
 def panels_shape(shape: Shape, width: int) -> Shape:
     *batches, depth, columns = shape
-    return (*batches, divide_up(columns, width), depth, width)
+    return (*batches, ceil_div(columns, width), depth, width)
 
 
 def pack(b: View, width: int) -> Panels:

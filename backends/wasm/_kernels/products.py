@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from nnapi._compiler.program import Epilogue, MatMul
 from nnapi._compiler.view import View
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Encoded, Target, Word, divide_up, even_part
+from nnapi.backends.wasm._calls import Call, Encoded, Target, Word, even_part
 from nnapi.backends.wasm._kernels.maps import copy_call
 from nnapi.backends.wasm._kernels.packing import Panels, pack
 from nnapi.backends.wasm._kernels.structs import epilogue_words
@@ -44,7 +45,7 @@ def product(
     words, pieces, pass_multiple, row_step = patches or Patches(None, 1)
     row_step = min(row_step, rows)
     block_columns = _block_columns(output, depth, target)
-    tiles = divide_up(divide_up(rows, row_step), target.symbols["tile_rows"]) * row_step
+    tiles = ceil_div(ceil_div(rows, row_step), target.symbols["tile_rows"]) * row_step
     arguments: list[Word] = [
         *(inner, rows, columns, depth, block_columns),
         even_part(depth, target.symbols["max_pass_depth"], pass_multiple),
@@ -56,7 +57,7 @@ def product(
         *(0, columns if patches else 0, 0),  # the bias's strides
         *epilogue_words(epilogue, columns * inner if patches else columns),
     ]
-    items = outer * inner * divide_up(columns, block_columns) * tiles
+    items = outer * inner * ceil_div(columns, block_columns) * tiles
     # Few rows or columns cost nearly as much as a whole tile.
     sums = outer * inner * max(rows, 4) * math.prod(panels.data.shape[2::2])
     nanoseconds = sums * (depth * _tuning.MULTIPLY_ADD + _tuning.SIMPLE_ELEMENT)
@@ -67,6 +68,6 @@ def _block_columns(output: View, depth: int, target: Target) -> int:
     outer, inner, rows, columns = output.shape
     most = _tuning.B_BLOCK_BYTES // (4 * depth)
     if rows < columns:  # B is the larger, so each thread should read a part of its own
-        most = min(most, columns // divide_up(target.threads, outer * inner))
+        most = min(most, columns // ceil_div(target.threads, outer * inner))
     most = min(max(most, _tuning.NARROWEST_BLOCK), target.symbols["max_block_columns"])
     return even_part(columns, most, 4 * target.symbols["panel_width"])

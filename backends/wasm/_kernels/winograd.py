@@ -7,8 +7,9 @@ import numpy as np
 from nnapi._compiler.program import Conv, Epilogue
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import Array
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Target, Weights, Word, divide_up, even_part
+from nnapi.backends.wasm._calls import Call, Target, Weights, Word, even_part
 from nnapi.backends.wasm._kernels.packing import Panels, fill_panels, panels_shape
 from nnapi.backends.wasm._kernels.products import product
 from nnapi.backends.wasm._kernels.structs import epilogue_words, window_words
@@ -37,7 +38,7 @@ def tile_size(step: Conv, target: Target) -> int | None:
 
 def _tile_count(step: Conv, tile: int) -> int:
     images, height, width, _ = step.output.shape
-    return images * divide_up(height, tile) * divide_up(width, tile)
+    return images * ceil_div(height, tile) * ceil_div(width, tile)
 
 
 def calls(step: Conv, tile: int, target: Target) -> list[Call]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from nnapi._compiler.program import Step
 from nnapi._compiler.view import View
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads
-from nnapi.backends.webgpu._limits import MAX_LOOP, Limits, ceil_div
+from nnapi.backends.webgpu._limits import MAX_LOOP, Limits
 from nnapi.backends.webgpu._shaders import shader
 
 _QUERIES = 32  # that one workgroup takes

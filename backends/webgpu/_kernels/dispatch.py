@@ -7,7 +7,8 @@ from nnapi._compiler.program import Conv, Pool, Step
 from nnapi._compiler.view import View
 from nnapi._errors import NotSupportedError
 from nnapi._graph.graph import describe_nodes
-from nnapi.backends.webgpu._limits import WORKGROUP_SIZE, ceil_div
+from nnapi.backends._rounding import ceil_div
+from nnapi.backends.webgpu._limits import WORKGROUP_SIZE
 from nnapi.backends.webgpu._shaders import Parameters, Shader
 
 _MAX_POSITION = 2**31 - 1  # shaders place windows in i32

@@ -9,6 +9,7 @@ from nnapi._compiler.program import Map, Normalize, Pool, Reduce, ReduceKind, Sc
 from nnapi._compiler.view import View
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import integer_range
+from nnapi.backends._rounding import ceil_div
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,
     is_quads,
@@ -16,7 +17,7 @@ from nnapi.backends.webgpu._kernels.dispatch import (
     workgroups_for,
 )
 from nnapi.backends.webgpu._kernels.strided import words_of
-from nnapi.backends.webgpu._limits import MAX_LOOP, WORKGROUP_SIZE, Limits, ceil_div
+from nnapi.backends.webgpu._limits import MAX_LOOP, WORKGROUP_SIZE, Limits
 from nnapi.backends.webgpu._shaders import Parameters, shader
 
 _OPERATIONS = {

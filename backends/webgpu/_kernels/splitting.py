@@ -87,8 +87,7 @@ def _split_map(step: Map, limits: Limits) -> list[Step]:
         def cut(view: View) -> View:
             return view.slice(axis, kept.start, len(kept))
 
-        expression = step.expression.replace_loads(lambda view: load(cut(view)))
-        return Map(output=cut(step.output), expression=expression)
+        return Map(output=cut(step.output), expression=step.expression.with_views(cut))
 
     return [part(kept) for kept in _ranges(oversized.shape[axis])]
 
