@@ -10,7 +10,10 @@ import onnxruntime  # type: ignore[import-untyped]
 from onnxruntime import GraphOptimizationLevel
 
 from nnapi._errors import OperationError
+from nnapi._forks import skip_native_exit_handlers_in_children
 from nnapi._graph.data_types import Array
+
+skip_native_exit_handlers_in_children()
 
 _ONLY_FATAL_LOGS = 4
 _QUICK_SECONDS = 0.05

@@ -50,6 +50,22 @@ print(os.wait()[1], context.compute(graph, {"x": [1]})["y"])
     assert parent == "0 [-1.]"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a child has to call os._exit")
+def test_a_forked_child_exits_in_the_usual_way(backend):
+    source = """
+import atexit, ctypes, os, signal, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+context.compute(graph, {"x": [1]})
+if os.fork() == 0:
+    signal.alarm(60)
+    atexit.register(print, "from Python")
+    ctypes.CDLL(None).puts(b"from C")
+    sys.exit(3)
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert sorted(script(SET_UP + source, backend).splitlines()) == ["3", "from C", "from Python"]
+
+
 def test_a_spawned_child_makes_its_own_context(backend):
     source = f"""
 import multiprocessing
