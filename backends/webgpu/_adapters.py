@@ -9,6 +9,7 @@ from functools import cache
 import wgpu
 
 from nnapi._errors import NotSupportedError
+from nnapi._forks import skip_native_exit_handlers_in_children
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Device, is_hardware
@@ -27,8 +28,15 @@ _kept: dict[wgpu.GPUAdapter, Device] = {}  # with their pipelines, for the next 
 
 
 @cache
-def _enumerate() -> tuple[int, list[wgpu.GPUAdapter]]:
-    """The adapters, with the process that they belong to."""
+def _first_process() -> int:
+    """The one that asked first, to which the drivers belong."""
+    skip_native_exit_handlers_in_children()
+    return os.getpid()
+
+
+@cache
+def _enumerate() -> list[wgpu.GPUAdapter]:
+    _first_process()
     # Mesa looks for a Wayland display, and complains on stderr if it has nowhere to look.
     is_unset = "XDG_RUNTIME_DIR" not in os.environ
     os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
@@ -39,12 +47,12 @@ def _enumerate() -> tuple[int, list[wgpu.GPUAdapter]]:
         if is_unset:
             del os.environ["XDG_RUNTIME_DIR"]
     # OpenGL lists the same GPUs again, with less than WebGPU needs.
-    return os.getpid(), [a for a in adapters if a.info["backend_type"] != "OpenGL"]
+    return [a for a in adapters if a.info["backend_type"] != "OpenGL"]
 
 
 def _adapters() -> list[wgpu.GPUAdapter]:
     with _lock:
-        return _enumerate()[1]
+        return _enumerate()
 
 
 def has_hardware_adapter(options: BackendOptions) -> bool:
@@ -68,6 +76,11 @@ def choose_adapter(adapters: list[wgpu.GPUAdapter], options: BackendOptions) -> 
 
 
 def device_for(options: BackendOptions) -> Device:
+    if _first_process() != os.getpid():
+        raise NotSupportedError(
+            "WebGPU was opened before this process was forked, and drivers do not survive that; "
+            "start processes with the 'spawn' method"
+        )
     if options.device is not None:
         if not isinstance(options.device, wgpu.GPUDevice):
             raise TypeError(f"device must be a wgpu GPUDevice, not {type(options.device).__name__}")
@@ -76,13 +89,8 @@ def device_for(options: BackendOptions) -> Device:
             return _in_use.setdefault(options.device, device)
 
     adapter = choose_adapter(_adapters(), options)
-    if _enumerate()[0] != os.getpid():
-        raise NotSupportedError(
-            "WebGPU was opened before this process was forked, and drivers do not survive that; "
-            "start processes with the 'spawn' method"
-        )
     with _lock:
-        if adapter not in _kept or _native.is_lost(_kept[adapter].gpu):
+        if adapter not in _kept or _kept[adapter].is_lost:
             device = _kept[adapter] = Device(_request_device(adapter))
             _in_use[device.gpu] = device
         return _kept[adapter]

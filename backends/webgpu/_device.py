@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ import wgpu
 
 from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
+from nnapi.backends._protocol import BackendLostError
 from nnapi.backends._rounding import ceil_div
 from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._abort_guard import AbortGuard
 from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded
 from nnapi.backends.webgpu._native import Commands, Copy, Launch, Mapper
 from nnapi.backends.webgpu._pipelines import Pipelines
@@ -61,10 +64,19 @@ class Device:
         )
         # Held for each call that touches the queue or a mapping, and never while waiting.
         self._lock = threading.RLock()
+        self._guard = AbortGuard(self._lock)
         self.resources = Resources(gpu, self._lock)
         self.pipelines = Pipelines(gpu, ThreadPoolExecutor(_THREADS, "nnapi-compile"))
         self._copiers = ThreadPoolExecutor(_THREADS, "nnapi-copy")
         self.submits = 0
+
+    @property
+    def is_lost(self) -> bool:
+        try:
+            _native.check_not_lost(self.gpu)
+        except wgpu.GPUError:
+            return True
+        return self._guard.has_aborted
 
     def bind(self, call: Call) -> Launch:
         pipeline = self.pipelines.get(call.shader).result()
@@ -89,9 +101,8 @@ class Device:
             return _native.encode(self.gpu, before, launches, after)
 
     def submit(self, *commands: Commands) -> None:
-        with self._lock:
-            _native.submit(self.gpu, commands)
-            self.submits += 1
+        self._run_guarded(partial(_native.submit, self.gpu, commands))
+        self.submits += 1
 
     def write(self, buffer: wgpu.GPUBuffer, data: Array) -> None:
         """The write reaches the GPU with the next submit."""
@@ -115,21 +126,24 @@ class Device:
                 piece = contents[start : start + size]
                 copy = Copy(buffer, start, mapper.buffer, 0, padded(len(piece)))
                 self.submit(self.encode([copy]))
-                with self.mapped(mapper, copy.size) as memory:
+                with self.mapped(mapper) as memory:
                     self.copy_on_host(piece, memory[: len(piece)])
         finally:
             self.release_mapper(mapper)
 
     @contextmanager
-    def mapped(self, mapper: Mapper, size: int) -> Iterator[Array]:
-        """A staging buffer's first bytes, once the GPU has finished with it."""
+    def mapped(self, mapper: Mapper) -> Iterator[Array]:
+        """A staging buffer's bytes, once the GPU has finished with it."""
         try:
-            with self._lock:
-                mapper.request(size)
+            self.request_mapping(mapper)
             self._wait_for(mapper)
-            yield mapper.memory(size)
+            yield mapper.memory()
         finally:
             self.unmap(mapper)
+
+    def request_mapping(self, mapper: Mapper) -> None:
+        with self._lock:
+            mapper.request()
 
     def unmap(self, mapper: Mapper) -> None:
         with self._lock:
@@ -158,11 +172,16 @@ class Device:
     def _wait_for(self, mapper: Mapper) -> None:
         """Polls rather than blocks, so that Ctrl-C and other threads get their turn."""
         started = time.perf_counter()
-        while True:
-            with self._lock:
-                _native.poll(self.gpu)
-            if mapper.is_answered:
-                return
+        while not mapper.is_answered:
+            self._run_guarded(partial(_native.poll, self.gpu))
             waited = time.perf_counter() - started
-            if waited > _SPIN_SECONDS or self.limits.is_software:  # whose work needs the core
+            should_sleep = waited > _SPIN_SECONDS or self.limits.is_software  # which needs the core
+            if should_sleep and not mapper.is_answered:
                 time.sleep(min(waited / 100, 0.01))
+
+    def _run_guarded(self, work: Callable[[], None]) -> None:
+        try:
+            self._guard.run(work)
+        except BackendLostError:
+            _native.keep_until_exit(self.gpu)
+            raise

@@ -57,6 +57,7 @@ class WebGPUExecutable:
         self._download.unmap()
         self._upload.transfer(inputs)
         self._device.submit(commands or self._encode_compute())
+        self._upload.map_ahead()
         self._next_compute = self._encode_compute()
         results = {name: np.empty(v.shape, v.data_type) for name, v in self._results.items()}
         for result in results.values():

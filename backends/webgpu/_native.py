@@ -21,6 +21,8 @@ from nnapi.backends._protocol import BackendLostError
 # `lib` ignores errors, which suits calls that only report them when the encoder finishes.
 _checked: Any = _api.libf
 _LOSS = re.compile("device (is |was )?lost", re.IGNORECASE)
+_EMPTY_LAYOUT = ffi.new("WGPUBindGroupLayoutDescriptor *")
+_unanswered_callbacks: list[object] = []  # a lost device may still call them
 
 Commands = NewType("Commands", object)  # a command buffer, which can be submitted once
 
@@ -71,7 +73,7 @@ wgpu.logger.addFilter(lambda record: not _LOSS.search(record.getMessage()))
 
 
 def keep_until_exit(gpu: wgpu.GPUDevice) -> None:
-    """Never free the device. Freeing waits for its work, which would hold up an exit."""
+    """Never free the device. That waits for its work, and aborts if its driver has failed."""
     lib.wgpuDeviceAddRef(gpu._internal)
     lib.wgpuQueueAddRef(gpu.queue._internal)
 
@@ -148,16 +150,15 @@ def finish(encoder: wgpu.GPUCommandEncoder) -> Commands:
     return _finish(encoder._internal)
 
 
-def is_lost(gpu: wgpu.GPUDevice) -> bool:
-    try:
-        encode(gpu)
-    except wgpu.GPUError:
-        return True
-    return False
+def check_not_lost(gpu: wgpu.GPUDevice) -> None:
+    """Makes the cheapest object that a lost device refuses with an error instead of an abort."""
+    layout = _checked.wgpuDeviceCreateBindGroupLayout(gpu._internal, _EMPTY_LAYOUT)
+    lib.wgpuBindGroupLayoutRelease(layout)
 
 
 def submit(gpu: wgpu.GPUDevice, commands: Sequence[Commands]) -> None:
-    encode(gpu)  # raises if the device is lost, where submitting would abort the process
+    """Aborts on any error, as `poll` does."""
+    check_not_lost(gpu)
     lib.wgpuQueueSubmit(gpu.queue._internal, len(commands), list(commands))
 
 
@@ -173,7 +174,7 @@ class Mapper:
         self.buffer = buffer
         is_read = buffer.usage & wgpu.BufferUsage.MAP_READ
         self._mode = wgpu.MapMode.READ if is_read else wgpu.MapMode.WRITE
-        self._may_be_mapped = False
+        self._may_be_mapped = self._is_requested = False
         # The callback takes only its first argument, so that it can be a built-in method.
         # Python code there would swallow a Ctrl-C, and lose the status with it.
         self._statuses: list[int] = []
@@ -182,26 +183,35 @@ class Mapper:
         self._request.mode = lib.WGPUCallbackMode_AllowProcessEvents
         self._request.callback = ffi.cast("WGPUBufferMapCallback", self._callback)
 
-    def request(self, size: int) -> None:
+    def request(self) -> None:
+        """Does nothing if an earlier request stands."""
+        if self._is_requested:
+            return
         self.unmap()
         self._statuses.clear()
         self._may_be_mapped = True
-        _checked.wgpuBufferMapAsync(self.buffer._internal, self._mode, 0, size, self._request[0])
+        handle, size = self.buffer._internal, self.buffer.size
+        _checked.wgpuBufferMapAsync(handle, self._mode, 0, size, self._request[0])
+        self._is_requested = True
 
     @property
     def is_answered(self) -> bool:
         return bool(self._statuses)
 
-    def memory(self, size: int) -> Array:
+    def memory(self) -> Array:
         """The bytes, valid until `unmap`."""
         if self._statuses != [lib.WGPUMapAsyncStatus_Success]:
             raise BackendLostError("the GPU device stopped before its work was done")
-        pointer = lib.wgpuBufferGetMappedRange(self.buffer._internal, 0, size)
-        return np.frombuffer(ffi.buffer(pointer, size), np.uint8)
+        check_not_lost(self.buffer._device)
+        pointer = lib.wgpuBufferGetMappedRange(self.buffer._internal, 0, self.buffer.size)
+        return np.frombuffer(ffi.buffer(pointer, self.buffer.size), np.uint8)
 
     def unmap(self) -> None:
         """Also withdraws a request. Safe in any state that an interruption can leave."""
+        self._is_requested = False
         if self._may_be_mapped:
             with suppress(wgpu.GPUError):
                 _checked.wgpuBufferUnmap(self.buffer._internal)
+            if not self.is_answered:
+                _unanswered_callbacks.append(self._callback)
             self._may_be_mapped = False

@@ -44,12 +44,17 @@ class Staging:
     def transfer(self, arrays: Mapping[str, Array]) -> None:
         """Copy from the arrays, or into them."""
         for mapper, group in self._groups.items():
-            with self._device.mapped(mapper, group.size) as memory:
+            with self._device.mapped(mapper) as memory:
                 for name, offset in group.offsets.items():
                     host = bytes_of(arrays[name])
                     staged = memory[offset : offset + len(host)]
                     target, source = (staged, host) if self._is_upload else (host, staged)
                     self._device.copy_on_host(target, source)
+
+    def map_ahead(self) -> None:
+        """Ask now for the next transfer's mappings, so that they come with the running work's."""
+        for mapper in self._groups:
+            self._device.request_mapping(mapper)
 
     def unmap(self) -> None:
         """Undo what an interrupted transfer left, since no mapped buffer may be submitted."""
