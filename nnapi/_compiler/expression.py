@@ -103,11 +103,11 @@ def flatten(expression: Expression) -> tuple[tuple[View, ...], tuple[Instruction
     for part in expression.walk():
         value = views.setdefault(part.value, len(views)) if part.op == "load" else part.value
         arguments = tuple([position[argument] for argument in part.arguments])
-        key = (part.op, part.data_type, arguments, repr(value))  # repr tells -0.0 from 0.0
-        if key not in known:
-            known[key] = len(instructions)
+        # repr tells -0.0 from 0.0.
+        key = (part.op, part.data_type, arguments, repr(value) if part.op == "literal" else value)
+        position[part] = known.setdefault(key, len(instructions))
+        if position[part] == len(instructions):
             instructions.append(Instruction(part.op, part.data_type, arguments, value))
-        position[part] = known[key]
     return tuple(views), tuple(instructions)
 
 

@@ -69,11 +69,11 @@ class BuilderCore:
         self._check_can_build()
         if not isinstance(outputs, Mapping) or not outputs:
             raise TypeError("build takes a mapping of at least one output name to its operand")
-        values = {}
+        values, given = {}, set(self._inputs.values())
         for name, operand in outputs.items():
             _check_name("output", name)
             value = values[name] = self._value_of(f"output {name!r}", operand)
-            if value.constant is not None or value in self._inputs.values():
+            if value.constant is not None or value in given:
                 raise TypeError(f"output {name!r} is an input or a constant; wrap it in identity()")
         for tensor in self._tensors:
             check_tensor(tensor, self._context, "a constant tensor")

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from nnapi._compiler.program import Map, Program, Step
 from nnapi._compiler.view import Buffer, View, inverse_permutation
-from nnapi._graph.graph import Node
 
 
 class Fusion:
@@ -16,6 +15,8 @@ class Fusion:
         self._outputs = set(program.outputs.values())
         self._readers: defaultdict[Buffer, set[int]] = defaultdict(set)
         self.steps: list[Step | None] = list(program.steps)
+        # Kept apart until the end, since a map that is copied has to be flattened again.
+        self._nodes = [step.nodes for step in program.steps]
         for position, step in enumerate(program.steps):
             for view in step.inputs:
                 self._readers[view.buffer].add(position)
@@ -37,19 +38,23 @@ class Fusion:
 
     def merge(self, earlier: int, later: int, merged: Step) -> None:
         """Run the merged step in the later one's place, when all its inputs are ready."""
-        nodes: dict[Node, None] = {}
         for position in (earlier, later):
             step = self.steps[position]
             assert step is not None
-            nodes |= dict.fromkeys(step.nodes)
             for view in step.inputs:
                 self._readers[view.buffer].discard(position)
         for view in merged.inputs:
             self._readers[view.buffer].add(later)
-        self.steps[earlier], self.steps[later] = None, replace(merged, nodes=tuple(nodes))
+        self.steps[earlier], self.steps[later] = None, merged
+        self._nodes[later] = tuple(dict.fromkeys(self._nodes[earlier] + self._nodes[later]))
 
     def result(self) -> Program:
-        return replace(self._program, steps=tuple([step for step in self.steps if step]))
+        steps = [
+            step if step.nodes is nodes else replace(step, nodes=nodes)
+            for step, nodes in zip(self.steps, self._nodes, strict=True)
+            if step
+        ]
+        return replace(self._program, steps=tuple(steps))
 
 
 def reindex(view: View, source: View, target: View) -> View | None:
