@@ -1,42 +1,37 @@
-"""Fourier transforms, as products with their basis, and the mel filter bank."""
-
-import math
+"""Fourier transforms and the mel filter bank."""
 
 import numpy as np
 
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
-from nnapi._graph.data_types import Array
+from nnapi._onnx.converters.fourier import real_signal, spectrum
 from nnapi._onnx.converters.movement import cropped
 from nnapi._onnx.converters.registry import Result, axis_in, converts
+from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.tensor import check_limits
 from nnapi._onnx.weights import type_name
 
-
-def _basis(length: int, inverse: bool, onesided: bool) -> Array:
-    """`[input position, its real or imaginary part, output position, its part]`."""
-    if inverse and not onesided:
-        # ONNX's conformance data for it holds one FFT's rounding noise where the answer is 0.
-        raise NotSupportedError("the inverse is supported only with onesided=1")
-    check_limits([length, length, 4], "float64")
-    kept = length // 2 + 1 if onesided else length
-    impulses = np.eye(kept if inverse else length)[:, None] * np.array([[1], [1j]])
-    if inverse:
-        return np.fft.irfft(impulses, length, norm="forward")[..., None].round(14)
-    responses = np.fft.fft(impulses)[:, :, :kept]
-    return np.stack([responses.real, responses.imag], -1).round(14)  # so that its zeros are exact
+MAX_DFT_LENGTH = 2**22  # its tables are worked out on the host
 
 
 def _transformed(b: Emitter, x: MLOperand, length: int, inverse: bool, onesided: bool) -> MLOperand:
     """The transform along the last axis but one. The last holds the real and imaginary parts."""
-    basis = _basis(length, inverse, onesided)[:, : x.shape[-1]]
-    signals = cropped(b, b.as_type(x, "float32"), len(x.shape) - 2, 0, len(basis))
-    width = math.prod(signals.shape[-2:])
-    rows = b.reshape(signals, [math.prod(x.shape[:-2]), width])
-    product = rows @ b.constant(basis.reshape(width, -1), "float32")
-    product = product / length if inverse else product
-    return b.as_type(b.reshape(product, [*x.shape[:-2], *basis.shape[2:]]), x.data_type)
+    if inverse and not onesided:
+        # ONNX's conformance data for it holds one FFT's rounding noise where the answer is 0.
+        raise NotSupportedError("the inverse is supported only with onesided=1")
+    if length > MAX_DFT_LENGTH:
+        raise NotSupportedError(f"its length is {length:,}; the limit is {MAX_DFT_LENGTH:,}")
+    if length < 1 or x.shape[-1] > 2:
+        raise ValueError(f"{list(x.shape)} has no transform of length {length}")
+    rows = merged(b, b.as_type(x, "float32"), 0, len(x.shape) - 2)
+    if inverse:
+        result = real_signal(b, cropped(b, rows, 1, 0, length // 2 + 1), length)
+    else:
+        result = spectrum(
+            b, cropped(b, rows, 1, 0, length), length // 2 + 1 if onesided else length
+        )
+    return b.as_type(b.as_shape(result, [*x.shape[:-2], *result.shape[1:]]), x.data_type)
 
 
 @converts("DFT")
