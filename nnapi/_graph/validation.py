@@ -5,12 +5,14 @@ from itertools import islice
 
 from numpy.typing import DTypeLike
 
+from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import data_type_name
 from nnapi._graph.graph import Graph, Node, Value
-from nnapi._graph.limits import MAX_RANK, MAX_TENSOR_BYTES
+from nnapi._graph.limits import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNROLLED_STEPS
 from nnapi._graph.operators import OPERATORS
 from nnapi._graph.operators.arguments import convert, positive, sequence
 from nnapi._graph.operators.definition import Accepts, Call
+from nnapi._graph.operators.recurrent import unrolled_steps
 from nnapi._graph.operators.windows import require_computable
 
 _OPERANDS_SHOWN = 8
@@ -87,4 +89,9 @@ def computable_graph(
     graph = Graph.reaching(inputs, nodes, outputs)
     for node in graph.nodes:
         require_computable(node)
+    if (steps := sum(map(unrolled_steps, graph.nodes))) > MAX_UNROLLED_STEPS:
+        raise NotSupportedError(
+            f"the graph's gru and lstm nodes have {steps:,} steps in all; "
+            f"the limit is {MAX_UNROLLED_STEPS:,}"
+        )
     return graph

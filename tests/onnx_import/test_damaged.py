@@ -144,6 +144,8 @@ def test_sizes_that_lie_are_refused_before_memory_is_taken(save):
         "Tile": head + "{ y = Tile(x, n) }",
         "Range": head + "{ r = Range(one, n, one) y = Cast<to=1>(r) }",
         "Resize": head + '{ y = Resize(x, "", "", n) }',
+        "4,194,304": "g (float[1,9,1] x) => (float[1,N,2] y) <int64 n = {9999999}> {y = DFT(x, n)}",
+        "1,024": "g (float[20000,20000] x) => (float y) { y = Det(x) }",
         "500,000 nodes": head + "{ y = local.F30(x) }" + doubling,
     }
     source = """

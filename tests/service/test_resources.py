@@ -88,6 +88,8 @@ def test_input_past_a_limit_is_refused_before_memory_is_taken():
         builder = nnapi.MLGraphBuilder(context)
         x, sequence = builder.input("x", [1]), builder.input("sequence", [40_000, 1, 1])
         weight, pixel = builder.input("weight", [1, 3, 1]), builder.input("pixel", [1] * 4)
+        long = builder.slice(sequence, [0, 0, 0], [30_000, 1, 1])
+        layers = {str(n): builder.gru(long, weight, weight, 30_000, 1)[0] for n in range(5)}
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
         resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
         for call in (
@@ -99,6 +101,7 @@ def test_input_past_a_limit_is_refused_before_memory_is_taken():
             lambda: builder.gru(sequence, weight, weight, 40_000, 1),
             lambda: builder.reshape(x, range(1, 2**31)),
             lambda: builder.build({"y": builder.resample2d(pixel, sizes=[1, 2**28])}),
+            lambda: builder.build(layers),
         ):
             try:
                 call()
@@ -106,7 +109,7 @@ def test_input_past_a_limit_is_refused_before_memory_is_taken():
                 print(error)
     """
     limits = ["2,147,483,647"] * 3 + ["8 axes", "8192 tensors", "32768"]
-    limits += ["a short list", "67,108,864"]
+    limits += ["a short list", "67,108,864", "150,000 steps in all; the limit is 131,072"]
     for limit, message in zip(limits, script(source).splitlines(), strict=True):
         assert limit in message
 

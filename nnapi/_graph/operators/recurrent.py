@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from nnapi._graph.data_types import Shape
-from nnapi._graph.graph import Value
+from nnapi._graph.graph import Node, Value
 from nnapi._graph.limits import MAX_DIMENSION, MAX_RECURRENT_STEPS
 from nnapi._graph.operators.arguments import (
     Converter,
@@ -107,6 +107,12 @@ def _over_sequence(network: _Network) -> Operator:
             "direction": one_of("forward", "backward", "both"),
         },
     )
+
+
+def unrolled_steps(node: Node) -> int:
+    if node.op not in ("gru", "lstm"):
+        return 0
+    return node.inputs["input"].shape[0] * node.inputs["weight"].shape[0]
 
 
 OPERATORS = {

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from nnapi._api.operand import MLOperand
+from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import FLOAT_TYPES
 from nnapi._onnx.converters.registry import Result, converts
 from nnapi._onnx.converters.shapes import filled
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.tensor import Tensor
+
+MAX_DETERMINANT_SIZE = 1024  # each row takes some twenty nodes
 
 
 @converts("MatMul")
@@ -68,6 +71,8 @@ def gemm(
 def determinant(b: Emitter, x: MLOperand) -> Result:
     """Gaussian elimination with partial pivoting, which leaves a smaller matrix at each step."""
     *batch, size, _ = x.shape
+    if size > MAX_DETERMINANT_SIZE:
+        raise NotSupportedError(f"it has {size:,} rows; the limit is {MAX_DETERMINANT_SIZE:,}")
     matrices = b.reshape(b.as_type(x, "float32"), [math.prod(batch), size, size])
     factors, one = [], b.constant(1, "float32")
     for rest in range(size - 1, 0, -1):
