@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import Array, Shape
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 
 Symbols: TypeAlias = Mapping[str, int]  # a binary's functions and blocking constants, by name
 

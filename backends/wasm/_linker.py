@@ -13,7 +13,7 @@ from nnapi._compiler.program import Program
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import ITEM_SIZES, Array
 from nnapi._graph.graph import Node
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._calls import Call, Target, Weights, Word, even_part
 from nnapi.backends.wasm._heap import aligned

@@ -14,8 +14,8 @@ import wgpu
 
 from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
+from nnapi._rounding import ceil_div
 from nnapi.backends._protocol import BackendLostError
-from nnapi.backends._rounding import ceil_div
 from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._abort_guard import AbortGuard
 from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded

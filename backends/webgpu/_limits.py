@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 
 WORKGROUP_SIZE = 128  # of every kernel that does not choose its own
 MAX_GRID = 65_535

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import wgpu
 
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Call, Device, Region
 from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE

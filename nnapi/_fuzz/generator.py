@@ -47,9 +47,7 @@ def _grow(draft: Draft) -> None:
     else:
         op = draft.pick(*(_FAVOURITES if draft.chance(0.3) else OPERATORS))
         x = draft.values[-1] if draft.chance(0.7) else draft.pick(*draft.values)
-    operands = OPERATORS[op].operands
-    accepts = operands.get("true_value") or next(iter(operands.values()))
-    RECIPES[op](draft, op, _adapted(draft, x, accepts))
+    RECIPES[op](draft, op, _adapted(draft, x, OPERATORS[op].main_operand))
 
 
 def _adapted(draft: Draft, x: Value, accepts: Accepts) -> Value:

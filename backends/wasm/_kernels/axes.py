@@ -5,7 +5,7 @@ import math
 from nnapi._compiler.program import Gather, Normalize, Pool, Reduce, Scan, Scatter, Softmax
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._calls import Call, Encoded, Target, Word
 from nnapi.backends.wasm._kernels.maps import copy_call

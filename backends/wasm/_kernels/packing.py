@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nnapi._compiler.view import View, dense_strides
 from nnapi._graph.data_types import Array, Shape
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.wasm._calls import Call, Weights
 from nnapi.backends.wasm._kernels.maps import copy_call
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nnapi._compiler.program import Epilogue, MatMul
 from nnapi._compiler.view import View
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._calls import Call, Encoded, Target, Word, even_part
 from nnapi.backends.wasm._kernels.maps import copy_call

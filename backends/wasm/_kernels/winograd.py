@@ -7,7 +7,7 @@ import numpy as np
 from nnapi._compiler.program import Conv, Epilogue
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import Array
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._calls import Call, Target, Weights, Word, even_part
 from nnapi.backends.wasm._kernels.packing import Panels, fill_panels, panels_shape

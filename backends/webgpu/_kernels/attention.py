@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nnapi._compiler.program import Step
 from nnapi._compiler.view import View
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads
 from nnapi.backends.webgpu._limits import MAX_LOOP, Limits
 from nnapi.backends.webgpu._shaders import shader

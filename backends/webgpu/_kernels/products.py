@@ -10,7 +10,7 @@ from nnapi._compiler.program import Conv, Epilogue, MatMul, Step
 from nnapi._compiler.view import Buffer, View, dense_strides
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
-from nnapi.backends._rounding import ceil_div
+from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu._kernels import tiles
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,

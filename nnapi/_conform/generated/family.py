@@ -31,7 +31,7 @@ class Family:
     ) -> Callable[[Drawing], Drawing]:
         """Add a case for each operator, type and combination of the parameters in `grid`.
 
-        The types are those that the first operand allows, narrowed to `types` if that is given.
+        The types are those that the main operand allows, narrowed to `types` if that is given.
         `also_variable` repeats each case with inputs in the place of its constants.
         """
 
@@ -49,8 +49,7 @@ class Family:
 def _data_types(operator: str, chosen: Sequence[str] | None) -> Sequence[str]:
     if operator not in OPERATORS:
         return chosen or ()
-    operands = OPERATORS[operator].operands
-    allowed = operands.get("true_value", next(iter(operands.values()))).data_types
+    allowed = OPERATORS[operator].main_operand.data_types
     return [name for name in chosen or allowed if name in allowed]
 
 

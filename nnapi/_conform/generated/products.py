@@ -8,11 +8,11 @@ family = Family()
 
 # Rows, inner size and columns.
 _RAGGED = [(1, 1, 1), (5, 3, 13), (67, 131, 77), (1, 515, 259)]
-_MORE = [(64, 64, 64), (131, 17, 259), (33, 1031, 25), (3, 256, 384), (257, 67, 1), (1, 384, 512)]
+_LARGER = [(64, 64, 64), (131, 17, 259), (33, 1031, 25), (3, 256, 384), (257, 67, 1), (1, 384, 512)]
 _BATCHES = [((3,), (3,)), ((2, 3), ()), ((), (5,)), ((2, 1, 2, 1, 2, 1), (3, 1, 2, 2, 1))]
 
 
-@family.add("matmul", types=FLOAT32, also_variable=True, sizes=_MORE)
+@family.add("matmul", types=FLOAT32, also_variable=True, sizes=_LARGER)
 @family.add("matmul", also_variable=True, sizes=_RAGGED)
 def across_tiles(s: Sampler, sizes: Shape) -> Outputs:
     rows, inner, columns = sizes

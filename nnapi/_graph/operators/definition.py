@@ -88,6 +88,11 @@ class Operator:
     rule: Rule  # checks what the table cannot, and gives the outputs
     options: Mapping[str, Converter] = field(default_factory=dict)
 
+    @property
+    def main_operand(self) -> Accepts:
+        """The one whose data type the operator is said to run in."""
+        return self.operands.get("true_value") or next(iter(self.operands.values()))
+
 
 def same_kind(accepts: Accepts, rule: Rule, **options: Converter) -> Operator:
     """An operator from one `input` to one `output` with the same limits."""

@@ -25,6 +25,7 @@ from nnapi._graph.operators.definition import (
     require_broadcasts_to,
     same_kind,
 )
+from nnapi._rounding import ceil_div
 
 _SIZES = sequence(positive)
 _POSITIONS = sequence(unsigned)
@@ -111,7 +112,7 @@ def _slice(call: Call) -> list[Value]:
     axes = _per_axis(call, "starts", "sizes", "strides")
     for axis, (length, start, size, _) in enumerate(axes):
         require(start + size <= length, f"{start} + {size} passes the end of axis {axis}")
-    return call.result([-(-size // stride) for _, _, size, stride in axes])
+    return call.result([ceil_div(size, stride) for _, _, size, stride in axes])
 
 
 def _tile(call: Call) -> list[Value]:

@@ -12,6 +12,7 @@ from nnapi._onnx.converters.registry import Ints, Result, axes_in, axis_in, choi
 from nnapi._onnx.converters.shapes import broadcast, reshaped
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.tensor import SMALL, Tensor, check_limits, foldable_arrays
+from nnapi._rounding import ceil_div
 
 _PAD_MODES = {"constant": "constant", "edge": "edge", "reflect": "reflection", "wrap": None}
 
@@ -90,7 +91,7 @@ def split_(
     axis = axis_in(x.rank, axis)
     length, count = x.shape[axis], len(b.node.outputs)
     if not split:
-        each = -(-length // count)
+        each = ceil_div(length, count)
         split = [max(min(each, length - index * each), 0) for index in range(count)]
     if sum(split) != length or min(split) < 0 or {len(split), num_outputs or count} != {count}:
         raise ValueError(f"a size of {length} does not split into {count} parts of {list(split)}")

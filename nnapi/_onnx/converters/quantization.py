@@ -17,6 +17,7 @@ from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.tensor import Tensor, stored_type
 from nnapi._onnx.weights import type_name
+from nnapi._rounding import ceil_div
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -103,8 +104,8 @@ def _exact_sum(
     b: Emitter, count: int, largest_term: int, partial_sum: Callable[[int, int], MLOperand]
 ) -> MLOperand:
     """Add up `count` integer terms in runs that are short enough to be exact in float32."""
-    runs = -(-count // max(_EXACT_IN_FLOAT32 // largest_term, 1))
-    length = -(-count // runs)
+    runs = ceil_div(count, max(_EXACT_IN_FLOAT32 // largest_term, 1))
+    length = ceil_div(count, runs)
 
     def partial_sums() -> Iterator[MLOperand]:
         for start in range(0, count, length):

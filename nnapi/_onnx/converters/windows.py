@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nnapi._onnx.converters.registry import Ints, choice
+from nnapi._rounding import ceil_div
 
 # By `auto_pad`: the start's share of an odd padding, or None where the pads are as stated.
 AUTO_PADS = {"NOTSET": None, "": None, "VALID": None, "SAME_UPPER": 0, "SAME_LOWER": 1}
@@ -52,7 +53,7 @@ def placed(window: Window, auto_pad: str, ceil_mode: int = 0) -> Window:
     """The window with its padding and the length of its output worked out."""
     size, stride = window.size, window.stride
     if (extra := choice("auto_pad", auto_pad, AUTO_PADS)) is not None:
-        length = -(-size // stride)
+        length = ceil_div(size, stride)
         total = max((length - 1) * stride + window.reach - size, 0)
         before = (total + extra) // 2
         return window._replace(before=before, after=total - before, length=length)

@@ -1,4 +1,4 @@
-"""Integer rounding for sizes of tiles, blocks and buffers."""
+"""Integer rounding for sizes."""
 
 
 def ceil_div(count: int, size: int) -> int:
