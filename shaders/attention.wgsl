@@ -50,6 +50,21 @@ fn masked(scores: vec4f, mask_row: u32, key: u32) -> vec4f {
     return select(vec4f(float_from_bits(SIGN | INFINITY)), result, exists);
 }
 
+// A NaN weight reaches the total, and so marks its row. To give such a row zero weights, it is
+// kept out of the sums, which are then multiplied by zero: a value that is not finite still shows.
+fn for_sums(weights: vec4f) -> vec4f {
+#if zeroes_nan
+    let magnitudes = bitcast<vec4u>(weights) & vec4u(~SIGN);
+    return select(weights, vec4f(), magnitudes > vec4u(INFINITY));
+#else
+    return weights;
+#endif
+}
+
+fn fade_to(new_peak: f32, peak: f32) -> f32 {
+    return for_sums(vec4f(exp_float32(peak - new_peak))).x;
+}
+
 @compute @workgroup_size({{ WORKGROUP_SIZE }})
 fn main(id: Invocation) {
     let groups_per_head = (p.query_count + QUERIES - 1u) / QUERIES;
@@ -94,10 +109,11 @@ fn main(id: Invocation) {
         let low = masked(scores[0], mask_row, block + slice * 8u);
         let high = masked(scores[1], mask_row, block + slice * 8u + 4u);
         let new_peak = max(peak, largest_of(max(low, high)));
-        let weights = array(exp_quad(low - new_peak), exp_quad(high - new_peak));
-        let fade = exp_float32(peak - new_peak);
+        let powers = array(exp_quad(low - new_peak), exp_quad(high - new_peak));
+        let weights = array(for_sums(powers[0]), for_sums(powers[1]));
+        let fade = fade_to(new_peak, peak);
         peak = new_peak;
-        total = total * fade + dot(weights[0] + weights[1], vec4f(1.0));
+        total = total * fade + dot(powers[0] + powers[1], vec4f(1.0));
 #for q in range(quads)
         sum{{ q }} *= fade;
 #for key in range(8)
@@ -120,7 +136,7 @@ fn main(id: Invocation) {
         if slice == 0u {
             let given = staged[QUADS * QUERIES + slot];
             let new_peak = max(peak, given.x);
-            let fades = vec2f(exp_float32(peak - new_peak), exp_float32(given.x - new_peak));
+            let fades = vec2f(fade_to(new_peak, peak), fade_to(new_peak, given.x));
             peak = new_peak;
             total = total * fades.x + given.y * fades.y;
 #for q in range(quads)
@@ -131,7 +147,10 @@ fn main(id: Invocation) {
     }
 
     if slice == 0u && own_row == row {
-        let factor = div_float32(1.0, total);
+        var factor = div_float32(1.0, total);
+#if zeroes_nan
+        factor = opaque(select(0.0, factor, is_finite(factor)));
+#endif
 #for q in range(quads)
         store_quad(row_start(p.output_strides, batch, row) + {{ 4 * q }}u, 4u, sum{{ q }} * factor);
 #endfor

@@ -93,6 +93,39 @@ def test_attention_is_two_kernels(gpu, length):
     assert [kernel.split()[0] for kernel in kernels] == ["matmul", "attention"]
 
 
+def exported_attention(builder, queries, keys, values, mask):
+    """As PyTorch writes it: the scale on both operands, and zeros for a row that is all NaN."""
+    batch, heads, length, width = keys.shape
+    turned = builder.transpose(
+        builder.reshape(keys, [batch * heads, length, width]), permutation=[0, 2, 1]
+    )
+    scores = (queries * 0.5) @ (builder.reshape(turned, [batch, heads, width, length]) * 0.5)
+    weights = builder.softmax(scores + mask, 3)
+    return builder.where(builder.is_nan(weights), builder.constant(0, "float32"), weights) @ values
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_exported_attention_is_two_kernels_too(gpu, batch):
+    def layer(builder, x, mask):
+        projections = [
+            x @ builder.constant(w) + builder.constant(w[0]) for w in normal(3, 16, 16) / 4
+        ]
+        by_head = [builder.reshape(it, [batch, 37, 2, 8]) for it in projections]
+        operands = [builder.transpose(it, permutation=[0, 2, 1, 3]) for it in by_head]
+        return exported_attention(builder, *operands, mask)
+
+    kernels = check(gpu, layer, normal(batch, 37, 16), causal_mask(37))
+    assert [kernel.split()[0] for kernel in kernels] == ["matmul", "attention"]
+
+
+def test_exported_attention_gives_nan_rows_zero_weights(gpu):
+    queries, keys, values = normal(3, 2, 2, 70, 8)
+    mask = causal_mask(70)
+    mask[5], mask[6, 2], mask[40, 35], mask[69, 68] = -np.inf, np.nan, np.inf, np.nan
+    values[0, 1, 50, 3] = np.nan  # which no weight hides
+    assert "attention" in check(gpu, exported_attention, queries, keys, values, mask)
+
+
 def test_attention_whose_weights_are_needed_too_stays_apart(gpu):
     def attend(builder, q, k, v):
         weights = builder.softmax(q @ builder.transpose(k), 1)

@@ -24,6 +24,7 @@ class Attention(Step):
     values: View  # likewise
     mask: View | None  # [b0, b1, query count, key count], with a last stride of 1
     scale: float
+    zeroes_nan: bool  # whether a row of the softmax that is NaN counts as zeros
 
     @property
     def inputs(self) -> tuple[View, ...]:
@@ -48,7 +49,11 @@ def attention(step: Attention, limits: Limits) -> Iterator[Step]:
     *batches, query_count, width = step.queries.shape
     yield Dispatch(
         shader=shader(
-            "attention", quads=width // 4, queries=_QUERIES, wide_mask=is_quads(step.mask)
+            "attention",
+            quads=width // 4,
+            queries=_QUERIES,
+            wide_mask=is_quads(step.mask),
+            zeroes_nan=step.zeroes_nan,
         ),
         output=step.output,
         reads={

@@ -7,9 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from nnapi._compiler.program import Epilogue, MatMul, Program, Softmax, Step
+from nnapi._compiler.expression import apply, flatten, load, select
+from nnapi._compiler.passes.fuse_epilogues import are_safe_factors
+from nnapi._compiler.passes.fusion import covers_once, reindex
+from nnapi._compiler.program import Epilogue, Map, MatMul, Program, Softmax, Step
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.constant import Constant
+from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
 from nnapi.backends.webgpu._kernels.attention import Attention
 from nnapi.backends.webgpu._limits import Limits
@@ -41,6 +45,10 @@ def fuse_attention(program: Program, limits: Limits) -> list[Step]:
             steps.append(step)
             continue
         attention, parts = found
+        if (scaling := producers.only_for(attention.keys, Map)) and (
+            unscaled := _with_keys_from(scaling, attention, limits)
+        ):
+            attention, parts = unscaled, [*parts, scaling]
         absorbed.update(parts)
         operands = (attention.queries, attention.keys, attention.values)
         projections = [p for view in operands if (p := producers.only_for(view, MatMul))]
@@ -62,7 +70,10 @@ def fuse_attention(program: Program, limits: Limits) -> list[Step]:
 def _attention_ending_in(
     mixing: MatMul, producers: _Producers
 ) -> tuple[Attention, list[Step]] | None:
-    softmax = producers.only_for(mixing.a, Softmax)
+    guard = producers.only_for(mixing.a, Map)
+    if guard and not _replaces_nan_with_zero(guard):
+        return None
+    softmax = producers.only_for(guard.inputs[0] if guard else mixing.a, Softmax)
     scoring = softmax and producers.only_for(softmax.input, MatMul)
     if not softmax or not scoring or mixing.epilogue != Epilogue():
         return None
@@ -72,6 +83,7 @@ def _attention_ending_in(
         return None
     if epilogue.activation != "none" or (epilogue.bias and epilogue.residual):
         return None
+    parts = [scoring, softmax, guard] if guard else [scoring, softmax]
     attention = Attention(
         output=mixing.output,
         queries=scoring.a,
@@ -79,9 +91,32 @@ def _attention_ending_in(
         values=mixing.b,
         mask=epilogue.bias.broadcast(shape) if epilogue.bias else epilogue.residual,
         scale=epilogue.scale,
-        nodes=_nodes_of([scoring, softmax, mixing]),
+        zeroes_nan=guard is not None,
+        nodes=_nodes_of([*parts, mixing]),
     )
-    return attention, [scoring, softmax]
+    return attention, parts
+
+
+def _replaces_nan_with_zero(step: Map) -> bool:
+    """As PyTorch's exports do, for the rows in which every key is masked."""
+    if len(step.inputs) != 1 or not step.inputs[0].is_whole:
+        return False
+    x = load(step.inputs[0])
+    return step.instructions == flatten(select(apply("ne", x, x), 0, x))[1]
+
+
+def _with_keys_from(scaling: Map, attention: Attention, limits: Limits) -> Attention | None:
+    """Reading the keys from before a map that only moves them and multiplies them by a number."""
+    if [each.op for each in scaling.instructions] != ["load", "literal", "mul"]:
+        return None
+    (source,), scale = scaling.inputs, attention.scale * scaling.instructions[1].value
+    if source.data_type != "float32" or not covers_once(attention.keys):
+        return None
+    keys = reindex(source, scaling.output, attention.keys)
+    if keys is None or not are_safe_factors(scale):
+        return None
+    result = replace(attention, keys=keys, scale=scale, nodes=_nodes_of([scaling, attention]))
+    return result if result.suits_kernel(limits) else None
 
 
 def _side_by_side(products: Sequence[MatMul]) -> MatMul | None:
@@ -89,7 +124,7 @@ def _side_by_side(products: Sequence[MatMul]) -> MatMul | None:
     first = products[0]
     weights = [product.b for product in products]
     biases = [product.epilogue.bias for product in products if product.epilogue.bias]
-    forms = {(p.a, p.output.shape, replace(p.epilogue, bias=None)) for p in products}
+    forms = {(p.a, p.output.shape, replace(p.epilogue, scale=1, bias=None)) for p in products}
     if len(forms) > 1 or first.output.shape[:2] != (1, 1) or first.epilogue.residual:
         return None
     if len(biases) not in (0, len(products)):
@@ -99,19 +134,23 @@ def _side_by_side(products: Sequence[MatMul]) -> MatMul | None:
     batches = (1, len(products))
     *_, rows, inner = first.a.shape
     columns = first.output.shape[3]
-    bias = _stacked(biases, (*batches, 1, columns)) if biases else None
+    scales = [product.epilogue.scale for product in products]
+    bias = _stacked(biases, [1] * len(biases), (*batches, 1, columns)) if biases else None
     return MatMul(
         a=first.a.broadcast((*batches, rows, inner)),
-        b=_stacked(weights, (*batches, inner, columns)),
+        b=_stacked(weights, scales, (*batches, inner, columns)),
         output=View.new("float32", (*batches, rows, columns)),
-        epilogue=replace(first.epilogue, bias=bias),
+        epilogue=replace(first.epilogue, scale=1.0, bias=bias),
         nodes=_nodes_of(products),
     )
 
 
-def _stacked(views: Sequence[View], shape: Sequence[int]) -> View:
-    key = ("webgpu stack", *(view.constant_key for view in views))
-    constant = Constant(key, lambda: np.concatenate([view.array().ravel() for view in views]))
+def _stacked(views: Sequence[View], scales: Sequence[float], shape: Sequence[int]) -> View:
+    def read() -> Array:
+        scaled = zip(views, scales, strict=True)
+        return np.concatenate([view.array().ravel() * scale for view, scale in scaled])
+
+    constant = Constant(("webgpu stack", *scales, *(view.constant_key for view in views)), read)
     return View.of(Buffer("float32", sum(view.size for view in views), constant), shape)
 
 

@@ -98,11 +98,11 @@ def _with_term(step: Product, op: str, term: View) -> Product | None:
 
 def _with_scale(step: Product, op: str, factor: float) -> Product | None:
     scale = step.epilogue.scale
-    if not _are_safe(factor):
+    if not are_safe_factors(factor):
         return None
     scale = scale * factor if op == "mul" else scale / factor
     scaled = _with_scaled_bias(step, op, literal(factor, "float32"))
-    return _with_epilogue(scaled, scale=scale) if scaled and _are_safe(scale) else None
+    return _with_epilogue(scaled, scale=scale) if scaled and are_safe_factors(scale) else None
 
 
 def _with_channel_factors(step: Product, op: str, factors: View) -> Product | None:
@@ -111,7 +111,7 @@ def _with_channel_factors(step: Product, op: str, factors: View) -> Product | No
     weights = step.b if isinstance(step, MatMul) else step.filter
     if not vector or weights.is_broadcast or not can_fold([weights, vector]):
         return None
-    scaled = _with_scaled_bias(step, op, load(vector)) if _are_safe(vector.array()) else None
+    scaled = _with_scaled_bias(step, op, load(vector)) if are_safe_factors(vector.array()) else None
     if scaled is None:
         return None
     folded = _constant(apply(op, load(weights), load(vector.broadcast(weights.shape))))
@@ -128,7 +128,7 @@ def _with_scaled_bias(step: Product, op: str, factor: Expression) -> Product | N
     return _with_epilogue(step, bias=_constant(scaled)) if can_fold(scaled.loads()) else None
 
 
-def _are_safe(factors: Any) -> bool:
+def are_safe_factors(factors: Any) -> bool:
     low, high = _SAFE_FACTORS
     return bool(np.all((low <= np.abs(factors)) & (np.abs(factors) <= high)))
 

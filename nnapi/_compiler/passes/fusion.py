@@ -32,7 +32,7 @@ class Fusion:
         if not isinstance(reader, Map):
             return None
         views = [view for view in reader.inputs if view.buffer is buffer]
-        if len(views) != 1 or not views[0].permute(views[0].memory_order()).is_whole:
+        if len(views) != 1 or not covers_once(views[0]):
             return None
         return position, reader, views[0]
 
@@ -55,6 +55,11 @@ class Fusion:
             if step
         ]
         return replace(self._program, steps=tuple(steps))
+
+
+def covers_once(view: View) -> bool:
+    """Whether the view has each element of its buffer exactly once."""
+    return view.permute(view.memory_order()).is_whole
 
 
 def reindex(view: View, source: View, target: View) -> View | None:

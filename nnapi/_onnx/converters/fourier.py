@@ -40,7 +40,8 @@ def real_signal(b: Emitter, half: MLOperand, length: int) -> MLOperand:
 
 def _roots(powers: Array, order: int) -> Array:
     """Powers of the root of unity, rounded so that their zeros are exact."""
-    return np.exp(-2j * np.pi * (powers % order / order)).round(14)
+    roots: Array = np.exp(-2j * np.pi * (powers % order / order))
+    return roots.round(14)
 
 
 def _times(b: Emitter, x: MLOperand, factors: Array) -> MLOperand:
