@@ -1,134 +1,71 @@
-"""Keeps a failing GPU from taking the process with it.
+"""Returns from a native call that ends in `abort()`.
 
-wgpu-native answers any error in a submit or a poll with `abort()`, and those calls are where a
-driver says that its GPU is gone. So a device makes them on a thread that it can spare. While one is
-under way a handler waits for SIGABRT, and on that thread it never returns, as POSIX allows.
-Jumping back to the caller instead would not do: wgpu frees nothing on a thread that has panicked.
+The call runs in a greenlet, with a handler for SIGABRT in place. POSIX lets that handler stay away,
+and it does, by switching back to the caller for good. A thread that could be spared would need no
+greenlet, but waking it adds 0.1 to 0.5 ms to a run, which is as long as a small model takes.
 """
 
 import ctypes
 import os
 import signal
 import threading
-import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from queue import SimpleQueue
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable
 
-from nnapi.backends._protocol import BackendLostError
+from greenlet import getcurrent, greenlet
 
-_CAN_CATCH_ABORT = os.name == "posix"
+_SigAction = ctypes.c_char * 256  # has room for any system's `struct sigaction`
 
+_calls: set[greenlet] = set()  # that are under way, on any thread
+_calls_lock = threading.RLock()
+_usual_action = _SigAction()
 
-class _Job(NamedTuple):
-    work: Callable[[], object]
-    error: SimpleQueue[BaseException | None]
+if os.name == "posix":
+    _libc = ctypes.PyDLL(None)
+    _libc.signal.restype = ctypes.c_void_p
 
 
-class AbortGuard:
-    """Runs work under a device's lock, and turns an abort in it into `BackendLostError`."""
-
-    def __init__(self, lock: threading.RLock) -> None:
-        self._lock = lock
-        self._worker = _Worker(lock)
-        if _CAN_CATCH_ABORT:
-            self._worker.start()
-            weakref.finalize(self, self._worker.jobs.put, None).atexit = False
-
-    @property
-    def has_aborted(self) -> bool:
-        return self._worker.has_aborted
-
-    def run(self, work: Callable[[], object]) -> None:
-        if not _CAN_CATCH_ABORT or self._would_wait_for_itself():
-            with self._lock:
-                work()
-            return
-        try:
-            error = self._send(work)
-        except BaseException:
-            self._send(lambda: None)  # after Ctrl-C, the work must end before its buffers are freed
-            raise
-        if error:
-            raise error
-
-    def _send(self, work: Callable[[], object]) -> BaseException | None:
-        job = _Job(work, SimpleQueue())
-        self._worker.jobs.put(job)
-        return job.error.get()
-
-    def _would_wait_for_itself(self) -> bool:
-        """A finalizer can run on any thread and at any point, and use the GPU there."""
-        holds_lock: bool = self._lock._is_owned()  # type: ignore[attr-defined]
-        return holds_lock or threading.current_thread() is self._worker
-
-
-class _Worker(threading.Thread):
-    def __init__(self, lock: threading.RLock) -> None:
-        super().__init__(name="nnapi-queue", daemon=True)
-        self.jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self.has_aborted = False
-        self._lock = lock
-
-    def run(self) -> None:
-        while job := self.jobs.get():
-            self._attempt(job)
-            del job  # or it would keep the device alive while this waits
-
-    def _attempt(self, job: _Job) -> None:
-        try:
-            with self._lock, _on_abort(partial(self._refuse_for_ever, job)):
-                job.work()
-        except BaseException as error:
-            job.error.put(error)
-        else:
-            job.error.put(None)
-
-    def _refuse_for_ever(self, job: _Job | None) -> NoReturn:
-        self.has_aborted = True
-        self._lock.release()
-        while True:
-            if job:
-                job.error.put(BackendLostError("the GPU device was lost: its driver failed"))
-            job = self.jobs.get()
-
-
-_rescues: dict[int, Callable[[], NoReturn]] = {}  # for each thread that is being watched
-_rescues_lock = threading.Lock()
-_libc = ctypes.PyDLL(None) if _CAN_CATCH_ABORT else ctypes.pythonapi
-_previous_action = ctypes.create_string_buffer(256)  # a `struct sigaction` of any system
-
-
-@contextmanager
-def _on_abort(rescue: Callable[[], NoReturn]) -> Iterator[None]:
-    """Python's own handlers would not do: they run on the main thread, after this one has died."""
-    with _rescues_lock:
-        if not _rescues:
-            _libc.sigaction(signal.SIGABRT, None, _previous_action)
-            _libc.signal(signal.SIGABRT, _HANDLER)
-        _rescues[threading.get_ident()] = rescue
+def completes(function: Callable[..., object], *arguments: object) -> bool:
+    """Call it, and say whether it got to its end. On Windows an abort still ends the process."""
+    if os.name != "posix":
+        function(*arguments)
+        return True
+    call = greenlet(function)
     try:
-        yield
+        _watch(call)
+        call.switch(*arguments)
     finally:
-        _stop_watching()
+        _stop_watching(call)
+    if not call.dead:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGABRT])
+    return call.dead
 
 
-def _stop_watching() -> Callable[[], NoReturn]:
-    with _rescues_lock:
-        rescue = _rescues.pop(threading.get_ident())
-        if not _rescues:
-            _libc.sigaction(signal.SIGABRT, _previous_action, None)
-    return rescue
+def _watch(call: greenlet) -> None:
+    """Python's own handlers would not do: they run after the native one has returned."""
+    current = _SigAction()
+    with _calls_lock:
+        _calls.add(call)
+        _libc.sigaction(signal.SIGABRT, None, current)
+        if _libc.signal(signal.SIGABRT, _HANDLER) != _HANDLER_ADDRESS:
+            _usual_action.raw = current.raw
+
+
+def _stop_watching(call: greenlet) -> None:
+    with _calls_lock:
+        _calls.discard(call)
+        if not _calls:
+            _libc.sigaction(signal.SIGABRT, _usual_action, None)
 
 
 def _handle_abort(number: int) -> None:
-    if threading.get_ident() in _rescues:
-        _stop_watching()()
+    call = getcurrent()
+    if call in _calls and call.parent is not None:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(call))  # collecting it would resume it
+        call.parent.switch()
     # Someone else's abort takes its usual course.
-    _libc.sigaction(number, _previous_action, None)
+    _libc.sigaction(number, _usual_action, None)
     signal.raise_signal(number)
 
 
 _HANDLER = ctypes.CFUNCTYPE(None, ctypes.c_int)(_handle_abort)
+_HANDLER_ADDRESS = ctypes.cast(_HANDLER, ctypes.c_void_p).value

@@ -90,7 +90,7 @@ def device_for(options: BackendOptions) -> Device:
 
     adapter = choose_adapter(_adapters(), options)
     with _lock:
-        if adapter not in _kept or _kept[adapter].is_lost:
+        if adapter not in _kept or _native.is_lost(_kept[adapter].gpu):
             device = _kept[adapter] = Device(_request_device(adapter))
             _in_use[device.gpu] = device
         return _kept[adapter]

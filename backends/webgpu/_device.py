@@ -2,10 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -15,9 +14,7 @@ import wgpu
 from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
 from nnapi._rounding import ceil_div
-from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.webgpu import _native
-from nnapi.backends.webgpu._abort_guard import AbortGuard
 from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded
 from nnapi.backends.webgpu._native import Commands, Copy, Launch, Mapper
 from nnapi.backends.webgpu._pipelines import Pipelines
@@ -64,19 +61,10 @@ class Device:
         )
         # Held for each call that touches the queue or a mapping, and never while waiting.
         self._lock = threading.RLock()
-        self._guard = AbortGuard(self._lock)
         self.resources = Resources(gpu, self._lock)
         self.pipelines = Pipelines(gpu, ThreadPoolExecutor(_THREADS, "nnapi-compile"))
         self._copiers = ThreadPoolExecutor(_THREADS, "nnapi-copy")
         self.submits = 0
-
-    @property
-    def is_lost(self) -> bool:
-        try:
-            _native.check_not_lost(self.gpu)
-        except wgpu.GPUError:
-            return True
-        return self._guard.has_aborted
 
     def bind(self, call: Call) -> Launch:
         pipeline = self.pipelines.get(call.shader).result()
@@ -101,8 +89,9 @@ class Device:
             return _native.encode(self.gpu, before, launches, after)
 
     def submit(self, *commands: Commands) -> None:
-        self._run_guarded(partial(_native.submit, self.gpu, commands))
-        self.submits += 1
+        with self._lock:
+            _native.submit(self.gpu, commands)
+            self.submits += 1
 
     def write(self, buffer: wgpu.GPUBuffer, data: Array) -> None:
         """The write reaches the GPU with the next submit."""
@@ -173,15 +162,9 @@ class Device:
         """Polls rather than blocks, so that Ctrl-C and other threads get their turn."""
         started = time.perf_counter()
         while not mapper.is_answered:
-            self._run_guarded(partial(_native.poll, self.gpu))
+            with self._lock:
+                _native.poll(self.gpu)
             waited = time.perf_counter() - started
             should_sleep = waited > _SPIN_SECONDS or self.limits.is_software  # which needs the core
             if should_sleep and not mapper.is_answered:
                 time.sleep(min(waited / 100, 0.01))
-
-    def _run_guarded(self, work: Callable[[], None]) -> None:
-        try:
-            self._guard.run(work)
-        except BackendLostError:
-            _native.keep_until_exit(self.gpu)
-            raise

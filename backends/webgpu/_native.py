@@ -17,12 +17,15 @@ from wgpu.backends.wgpu_native import _api, ffi, lib, lib_version_info
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi.backends._protocol import BackendLostError
+from nnapi.backends.webgpu._abort_guard import completes
+from nnapi.backends.webgpu._panic_count import forget_panic
 
 # `lib` ignores errors, which suits calls that only report them when the encoder finishes.
 _checked: Any = _api.libf
 _LOSS = re.compile("device (is |was )?lost", re.IGNORECASE)
 _EMPTY_LAYOUT = ffi.new("WGPUBindGroupLayoutDescriptor *")
 _unanswered_callbacks: list[object] = []  # a lost device may still call them
+_failed: set[wgpu.GPUDevice] = set()  # those on which wgpu has panicked
 
 Commands = NewType("Commands", object)  # a command buffer, which can be submitted once
 
@@ -150,6 +153,14 @@ def finish(encoder: wgpu.GPUCommandEncoder) -> Commands:
     return _finish(encoder._internal)
 
 
+def is_lost(gpu: wgpu.GPUDevice) -> bool:
+    try:
+        check_not_lost(gpu)
+    except wgpu.GPUError:
+        return True
+    return gpu in _failed
+
+
 def check_not_lost(gpu: wgpu.GPUDevice) -> None:
     """Makes the cheapest object that a lost device refuses with an error instead of an abort."""
     layout = _checked.wgpuDeviceCreateBindGroupLayout(gpu._internal, _EMPTY_LAYOUT)
@@ -157,14 +168,23 @@ def check_not_lost(gpu: wgpu.GPUDevice) -> None:
 
 
 def submit(gpu: wgpu.GPUDevice, commands: Sequence[Commands]) -> None:
-    """Aborts on any error, as `poll` does."""
     check_not_lost(gpu)
-    lib.wgpuQueueSubmit(gpu.queue._internal, len(commands), list(commands))
+    _call_that_may_abort(gpu, lib.wgpuQueueSubmit, gpu.queue._internal, len(commands), [*commands])
 
 
 def poll(gpu: wgpu.GPUDevice) -> None:
     """Let finished work deliver its mappings, without waiting."""
-    lib.wgpuDevicePoll(gpu._internal, False, ffi.NULL)
+    _call_that_may_abort(gpu, lib.wgpuDevicePoll, gpu._internal, False, ffi.NULL)
+
+
+def _call_that_may_abort(gpu: wgpu.GPUDevice, function: Any, *arguments: object) -> None:
+    """wgpu-native answers any error in these with a panic, and they are where a loss shows."""
+    if gpu not in _failed and not completes(function, *arguments):
+        _failed.add(gpu)
+        keep_until_exit(gpu)
+        forget_panic()
+    if gpu in _failed:
+        raise BackendLostError("the GPU device was lost: its driver failed")
 
 
 class Mapper:

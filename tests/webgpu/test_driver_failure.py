@@ -76,12 +76,22 @@ for calls in range(1, 13):
     assert "Error in wgpuDevicePoll" in done.stderr
 
 
-def test_every_thread_hears_of_a_loss_and_nothing_leaks_after_it(run_with_failing_driver):
+def test_every_thread_hears_of_a_loss(run_with_failing_driver):
     done = run_with_failing_driver("""
 contexts = [nnapi.create_context("webgpu") for _ in range(4)]
 graphs = [negation(context) for context in contexts]
 calls_until_loss.value = 500
 print(*ThreadPoolExecutor(4).map(serve_until_lost, contexts, graphs))
+""")
+    assert done.stdout.count("the GPU device was lost") == 4
+
+
+def test_the_thread_that_met_a_loss_leaks_nothing_afterwards(run_with_failing_driver):
+    done = run_with_failing_driver("""
+context = nnapi.create_context("webgpu")
+graph = negation(context)
+calls_until_loss.value = 1
+serve_until_lost(context, graph)
 calls_until_loss.value = -1
 
 context, counts = nnapi.create_context("webgpu"), []
@@ -89,9 +99,9 @@ for _ in range(3):
     serve(context, negation(context))
     gc.collect()
     counts.append(wgpu.diagnostics.wgpu_native_counts.get_dict())
-assert counts[1] == counts[2]
+print(counts[1] == counts[2])
 """)
-    assert done.stdout.count("the GPU device was lost") == 4
+    assert done.stdout == "True\n"
 
 
 def test_a_device_of_the_users_can_be_dropped_after_its_loss(run_with_failing_driver):
@@ -110,13 +120,15 @@ gc.collect()
 def test_another_threads_abort_still_reaches_its_handler_and_ends_the_process(is_guarding):
     source = f"""
 import faulthandler, os, resource, threading
-from nnapi.backends.webgpu._abort_guard import AbortGuard
+from nnapi.backends.webgpu._abort_guard import completes
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 faulthandler.enable()
-guard, other = AbortGuard(threading.RLock()), threading.Thread(target=os.abort)
-guard.run(lambda: {is_guarding} and (other.start(), other.join()))
+other = threading.Thread(target=os.abort)
+print(completes(os.abort), completes(int), flush=True)
+completes(lambda: {is_guarding} and (other.start(), other.join()))
 os.abort()
 """
     done = python("-c", source)
+    assert done.stdout == "False True\n"
     assert done.returncode == -signal.SIGABRT
     assert "Fatal Python error: Aborted" in done.stderr
