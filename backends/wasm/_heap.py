@@ -4,6 +4,7 @@ import bisect
 from typing import NamedTuple
 
 from nnapi._errors import OperationError
+from nnapi._rounding import ceil_div
 
 _ALIGNMENT = 64  # a cache line
 
@@ -14,7 +15,7 @@ class Block(NamedTuple):
 
 
 def aligned(nbytes: int) -> int:
-    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+    return ceil_div(nbytes, _ALIGNMENT) * _ALIGNMENT
 
 
 class Heap:

@@ -44,9 +44,9 @@ class WeightStore:
 
     def fill(self) -> None:
         self._memory.cover(max((block.end for block in self._unfilled), default=0))
-        while self._unfilled:
-            block, weights = self._unfilled.popitem()
+        for block, weights in list(self._unfilled.items()):
             weights.fill(self._memory.array(block.start, weights.shape, weights.data_type))
+            del self._unfilled[block]
 
     def release(self, keys: Iterable[Hashable]) -> None:
         self._shared.release(keys)

@@ -135,12 +135,18 @@ class Timeline:
             self._drain()
 
     def _drain(self) -> None:
-        while self._cleanups and self._lock.acquire(blocking=False):
+        while self._cleanups:
+            acquired: list[bool] = []
             try:
+                # In one native call, so that Ctrl-C cannot fall between taking it and noting that.
+                acquired.extend(map(self._lock.acquire, [False]))
+                if acquired == [False]:
+                    return
                 while self._cleanups:
                     self._cleanups.popleft()()
             finally:
-                self._lock.release()
+                if acquired == [True]:
+                    self._lock.release()
 
     def _release(self, resource: Resource[Any]) -> None:
         if resource in self._resources:
