@@ -1,7 +1,7 @@
 """Everything that is asked of ONNX Runtime itself."""
 
+import threading
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
@@ -12,6 +12,8 @@ from onnxruntime import GraphOptimizationLevel
 from nnapi._errors import OperationError
 from nnapi._forks import skip_native_exit_handlers_in_children
 from nnapi._graph.data_types import Array
+from nnapi._threads import ThreadPool
+from nnapi.backends.onnxruntime._exit import left_before_exit
 
 skip_native_exit_handlers_in_children()
 
@@ -67,7 +69,7 @@ class Session:
         """`weights` holds the model's external data, by location."""
         self._weights = weights  # the session reads them in place for as long as it lives
         self._is_quick = False
-        with _as_operation_error():
+        with left_before_exit(), _as_operation_error():
             options = _session_options(settings)
             options.add_external_initializers_from_files_in_memory(
                 list(weights), list(weights.values()), [it.nbytes for it in weights.values()]
@@ -84,16 +86,21 @@ class Session:
         """Write the results into the arrays of `outputs`."""
         options = onnxruntime.RunOptions()
         options.log_severity_level = _ONLY_FATAL_LOGS
+
+        def terminate() -> None:
+            options.terminate = True
+
         start = perf_counter()
-        if self._is_quick:
-            self._run(inputs, outputs, options)
+        if self._is_quick or threading.current_thread() is not threading.main_thread():
+            with left_before_exit(terminate):
+                self._run(inputs, outputs, options)
         else:
             # Python handles Ctrl-C only while it is not inside the library, so wait outside.
-            with ThreadPoolExecutor(1, "nnapi-onnxruntime") as worker:
+            with ThreadPool(1, "nnapi-onnxruntime") as worker:
                 try:
                     worker.submit(self._run, inputs, outputs, options).result()
                 finally:
-                    options.terminate = True
+                    terminate()
         self._is_quick = perf_counter() - start < _QUICK_SECONDS
 
     def end_profiling(self) -> str:

@@ -1,10 +1,10 @@
 """What an engine can really run, found by running small modules on it."""
 
 import functools
-from concurrent.futures import ThreadPoolExecutor
 
 import wasmtime
 
+from nnapi._threads import ThreadPool
 from nnapi.backends.wasm._bindings import SharedMemory
 from nnapi.backends.wasm._memory import memory_type
 
@@ -39,7 +39,7 @@ def missing_features(engine: wasmtime.Engine) -> dict[str, str]:
             module = _probe_module(engine, feature)
             if feature == "threads":
                 memory = SharedMemory(engine, memory_type(1, 1, shared=True))
-                with ThreadPoolExecutor(1) as worker:
+                with ThreadPool(1) as worker:
                     worker.submit(_run_probe, engine, module, [memory]).result()
             else:
                 _run_probe(engine, module, [])

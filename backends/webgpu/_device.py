@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import NamedTuple
@@ -14,6 +14,7 @@ import wgpu
 from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
 from nnapi._rounding import ceil_div
+from nnapi._threads import ThreadPool
 from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded
 from nnapi.backends.webgpu._native import Commands, Copy, Launch, Mapper
@@ -62,8 +63,8 @@ class Device:
         # Held for each call that touches the queue or a mapping, and never while waiting.
         self._lock = threading.RLock()
         self.resources = Resources(gpu, self._lock)
-        self.pipelines = Pipelines(gpu, ThreadPoolExecutor(_THREADS, "nnapi-compile"))
-        self._copiers = ThreadPoolExecutor(_THREADS, "nnapi-copy")
+        self.pipelines = Pipelines(gpu, ThreadPool(_THREADS, "nnapi-compile"))
+        self._copiers = ThreadPool(_THREADS, "nnapi-copy")
         self.submits = 0
 
     def bind(self, call: Call) -> Launch:

@@ -7,11 +7,12 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from nnapi._errors import InvalidStateError, OperationError
+from nnapi._threads import ThreadPool
 from nnapi.backends import Backend, BackendLostError
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ class Timeline:
         self._lock = threading.Lock()
         self._resources: set[Resource[Any]] = set()
         self._cleanups: deque[Callable[[], None]] = deque()
-        self._worker = ThreadPoolExecutor(1, "nnapi")  # starts its thread on first use
+        self._worker = ThreadPool(1, "nnapi")  # starts its thread on first use
         self._submit_lock = threading.Lock()
         self._last_submitted: Future[None] | None = None
         _TIMELINES.add(self)

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, Literal, TypeVar, Unpack, overload
 
 from nnapi._cpus import usable_cpus
@@ -14,6 +14,7 @@ from nnapi._decoding.file import Source
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi._graph.operators.arguments import convert, positive
+from nnapi._threads import ThreadPool
 
 T = TypeVar("T")
 
@@ -25,9 +26,9 @@ def _thread_count() -> int:
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> ThreadPool:
     """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(_thread_count(), "nnapi-decode")
+    return ThreadPool(_thread_count(), "nnapi-decode")
 
 
 def prefetched(

@@ -1,4 +1,4 @@
-"""Ctrl-C at every point where Python can raise it: on entering a function, or after a native one."""
+"""Ctrl-C wherever Python can raise it: on entering a function, or after a native one."""
 
 import itertools
 import sys

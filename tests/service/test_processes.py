@@ -28,6 +28,40 @@ print(asyncio.run(context.compute_async(graph, {"x": [2]}))["y"])
     assert script(SET_UP + source, backend) == "[-2.]\n"
 
 
+def test_the_interpreter_exits_quietly_while_daemon_threads_are_at_work(backend):
+    source = """
+import numpy, threading
+def serve(started):
+    context = nnapi.create_context(sys.argv[1])
+    while True:
+        builder = nnapi.MLGraphBuilder(context)
+        x = builder.input("x", [256, 256])
+        context.compute(builder.build({"y": x @ x @ x}), {"x": numpy.eye(256, dtype="float32")})
+        started.release()
+started = threading.Semaphore(0)
+for _ in range(3):
+    threading.Thread(target=serve, args=[started], daemon=True).start()
+print(all(started.acquire() for _ in range(12)))
+"""
+    assert script(SET_UP + source, backend) == "True\n"
+
+
+def test_work_goes_on_after_the_main_thread_has_ended(backend):
+    source = """
+import atexit, io, sys, threading, numpy, PIL.Image, nnapi
+def serve(size):
+    context = nnapi.create_context(sys.argv[1])
+    builder = nnapi.MLGraphBuilder(context)
+    graph = builder.build({"y": -builder.input("x", [size])})
+    PIL.Image.new("L", (1, 1), 7).save(file := io.BytesIO(), "png")
+    (image,) = nnapi.image.decode_batch([file.getvalue()])
+    print(context.compute(graph, {"x": numpy.full(size, image.max(), "float32")})["y"][-1])
+threading.Thread(target=lambda: (threading.main_thread().join(), serve(2**21))).start()
+atexit.register(serve, 1)
+"""
+    assert script(source, backend) == "-7.0\n-7.0\n"
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_a_forked_child_gets_an_error_and_the_parent_goes_on(backend):
     source = """
