@@ -28,5 +28,7 @@ def open_backend(name: str, options: BackendOptions) -> Backend:
     try:
         backend: Backend = entry.load()(options)
     except ImportError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # as an extension module reports it
+            raise error.__cause__ from None
         raise NotSupportedError(f"the {name} backend cannot be imported: {error}") from error
     return backend

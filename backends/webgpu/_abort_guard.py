@@ -24,20 +24,24 @@ if os.name == "posix":
     _libc.signal.restype = ctypes.c_void_p
 
 
-def completes(function: Callable[..., object], *arguments: object) -> bool:
-    """Call it, and say whether it got to its end. On Windows an abort still ends the process."""
+class AbortedError(Exception):
+    pass
+
+
+def call_guarded(function: Callable[..., object], *arguments: object) -> object:
+    """Its result, or `AbortedError`. On Windows an abort still ends the process."""
     if os.name != "posix":
-        function(*arguments)
-        return True
+        return function(*arguments)
     call = greenlet(function)
     try:
         _watch(call)
-        call.switch(*arguments)
+        result = call.switch(*arguments)
     finally:
         _stop_watching(call)
     if not call.dead:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGABRT])
-    return call.dead
+        raise AbortedError
+    return result
 
 
 def _watch(call: greenlet) -> None:

@@ -90,9 +90,13 @@ class Device:
             return _native.encode(self.gpu, before, launches, after)
 
     def submit(self, *commands: Commands) -> None:
-        with self._lock:
-            _native.submit(self.gpu, commands)
-            self.submits += 1
+        for _ in self._attempts():
+            with self._lock:
+                # Mesa's software driver would block in the submit until earlier work is done.
+                if not self.limits.is_software or _native.poll(self.gpu):
+                    _native.submit(self.gpu, commands)
+                    self.submits += 1
+                    return
 
     def write(self, buffer: wgpu.GPUBuffer, data: Array) -> None:
         """The write reaches the GPU with the next submit."""
@@ -160,12 +164,18 @@ class Device:
             wait(copies)  # the memory must stay mapped until they end
 
     def _wait_for(self, mapper: Mapper) -> None:
-        """Polls rather than blocks, so that Ctrl-C and other threads get their turn."""
-        started = time.perf_counter()
-        while not mapper.is_answered:
+        for _ in self._attempts():
             with self._lock:
-                _native.poll(self.gpu)
+                if not mapper.is_answered:
+                    _native.poll(self.gpu)
+            if mapper.is_answered:
+                return
+
+    def _attempts(self) -> Iterator[None]:
+        """Waiting is polling rather than blocking, so that Ctrl-C and other threads get a turn."""
+        started = time.perf_counter()
+        while True:
+            yield
             waited = time.perf_counter() - started
-            should_sleep = waited > _SPIN_SECONDS or self.limits.is_software  # which needs the core
-            if should_sleep and not mapper.is_answered:
+            if waited > _SPIN_SECONDS or self.limits.is_software:  # whose work needs the core
                 time.sleep(min(waited / 100, 0.01))

@@ -17,7 +17,7 @@ from wgpu.backends.wgpu_native import _api, ffi, lib, lib_version_info
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi.backends._protocol import BackendLostError
-from nnapi.backends.webgpu._abort_guard import completes
+from nnapi.backends.webgpu._abort_guard import AbortedError, call_guarded
 from nnapi.backends.webgpu._panic_count import forget_panic
 
 # `lib` ignores errors, which suits calls that only report them when the encoder finishes.
@@ -172,19 +172,22 @@ def submit(gpu: wgpu.GPUDevice, commands: Sequence[Commands]) -> None:
     _call_that_may_abort(gpu, lib.wgpuQueueSubmit, gpu.queue._internal, len(commands), [*commands])
 
 
-def poll(gpu: wgpu.GPUDevice) -> None:
-    """Let finished work deliver its mappings, without waiting."""
-    _call_that_may_abort(gpu, lib.wgpuDevicePoll, gpu._internal, False, ffi.NULL)
+def poll(gpu: wgpu.GPUDevice) -> bool:
+    """Let finished work deliver its mappings, without waiting. True if no work is left."""
+    is_idle = _call_that_may_abort(gpu, lib.wgpuDevicePoll, gpu._internal, False, ffi.NULL)
+    return bool(is_idle & 0xFF)  # the header says four bytes, but only one is set
 
 
-def _call_that_may_abort(gpu: wgpu.GPUDevice, function: Any, *arguments: object) -> None:
+def _call_that_may_abort(gpu: wgpu.GPUDevice, function: Any, *arguments: object) -> Any:
     """wgpu-native answers any error in these with a panic, and they are where a loss shows."""
-    if gpu not in _failed and not completes(function, *arguments):
-        _failed.add(gpu)
-        keep_until_exit(gpu)
-        forget_panic()
-    if gpu in _failed:
-        raise BackendLostError("the GPU device was lost: its driver failed")
+    if gpu not in _failed:
+        try:
+            return call_guarded(function, *arguments)
+        except AbortedError:
+            _failed.add(gpu)
+            keep_until_exit(gpu)
+            forget_panic()
+    raise BackendLostError("the GPU device was lost: its driver failed")
 
 
 class Mapper:

@@ -8,8 +8,10 @@ import argparse
 import importlib
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from nnapi import MLError, __version__
 from nnapi._cli.terminal import say
@@ -39,9 +41,23 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _ended_by_ctrl_c() -> Iterator[None]:
+    """For imports, which have nothing to clean up, and turn Ctrl-C into all manner of errors."""
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
-    arguments = _parser(words).parse_args(words)
+    with _ended_by_ctrl_c():
+        arguments = _parser(words).parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may lie outside its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

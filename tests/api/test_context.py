@@ -39,13 +39,17 @@ def test_a_backend_registers_by_entry_point(tmp_path, monkeypatch):
     (tmp_path / "other-1.dist-info/entry_points.txt").write_text(
         "[nnapi.backends]\nother = nnapi.backends.onnxruntime:open_reference\n"
         "broken = absent_package:open_backend\n"
+        "interrupted = interrupted:open_backend\n"
     )
+    (tmp_path / "interrupted.py").write_text("raise ImportError from KeyboardInterrupt()")
     monkeypatch.syspath_prepend(tmp_path)
     context = nnapi.create_context("other")
     assert context.backend == "other"
     assert_array_equal(context.compute(affine(context), {"x": ONES})["y"], 3 * ONES)
     with pytest.raises(nnapi.NotSupportedError, match=r"broken backend .* 'absent_package'"):
         nnapi.create_context("broken")
+    with pytest.raises(KeyboardInterrupt):  # rather than a backend for the diff to pass over
+        nnapi.create_context("interrupted")
 
 
 def test_support_limits_are_what_the_builder_enforces(backend_context):

@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -159,6 +160,18 @@ def test_names_cannot_drive_the_terminal(capsys):
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii")) as stream:
         assert main(["run", "add.onnx"]) == 0
     assert rb"[2J\n\u540d" in stream.buffer.getvalue()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send")
+def test_ctrl_c_while_the_libraries_load_has_no_traceback():
+    Path("onnx.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    source = """
+import signal, nnapi._cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+nnapi._cli.main(["run", "add.onnx"])
+"""
+    done = python("-c", source)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
 
 
 def test_bench_reports_each_backend_and_step():

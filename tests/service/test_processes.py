@@ -112,7 +112,8 @@ process.join()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send")
-def test_ctrl_c_stops_a_run_that_would_take_minutes(backend):
+@pytest.mark.parametrize("way", ["compute", "dispatch"])
+def test_ctrl_c_stops_a_run_that_would_take_minutes(backend, way):
     source = """
 import signal, sys, threading, numpy, nnapi
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -123,13 +124,18 @@ x = y = builder.input("x", [side, side])
 for _ in range(1000):
     y = y @ x
 graph = builder.build({"y": y})
+a, b = (context.create_tensor([side, side], readable=True) for _ in "ab")
 threading.Timer(1, print, ["running"], {"flush": True}).start()
 try:
-    context.compute(graph, {"x": numpy.eye(side, dtype="float32")})
+    if sys.argv[2] == "compute":
+        context.compute(graph, {"x": numpy.eye(side, dtype="float32")})
+    else:
+        context.dispatch(graph, {"x": a}, {"y": b})
+        context.read_tensor(b)
 except KeyboardInterrupt:
     print("interrupted", flush=True)
 """
-    command = [sys.executable, "-c", source, backend]
+    command = [sys.executable, "-c", source, backend, way]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout.readline() == "running\n"

@@ -120,15 +120,18 @@ gc.collect()
 def test_another_threads_abort_still_reaches_its_handler_and_ends_the_process(is_guarding):
     source = f"""
 import faulthandler, os, resource, threading
-from nnapi.backends.webgpu._abort_guard import completes
+from nnapi.backends.webgpu._abort_guard import AbortedError, call_guarded
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 faulthandler.enable()
 other = threading.Thread(target=os.abort)
-print(completes(os.abort), completes(int), flush=True)
-completes(lambda: {is_guarding} and (other.start(), other.join()))
+try:
+    call_guarded(os.abort)
+except AbortedError:
+    print(call_guarded(abs, -3), flush=True)
+call_guarded(lambda: {is_guarding} and (other.start(), other.join()))
 os.abort()
 """
     done = python("-c", source)
-    assert done.stdout == "False True\n"
+    assert done.stdout == "3\n"
     assert done.returncode == -signal.SIGABRT
     assert "Fatal Python error: Aborted" in done.stderr
