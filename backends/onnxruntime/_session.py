@@ -10,10 +10,10 @@ import onnxruntime  # type: ignore[import-untyped]
 from onnxruntime import GraphOptimizationLevel
 
 from nnapi._errors import OperationError
-from nnapi._forks import skip_native_exit_handlers_in_children
 from nnapi._graph.data_types import Array
 from nnapi._threads import ThreadPool
-from nnapi.backends.onnxruntime._exit import left_before_exit
+from nnapi.backends._daemons import left_before_exit
+from nnapi.backends._exit_handlers import skip_native_exit_handlers_in_children
 
 skip_native_exit_handlers_in_children()
 

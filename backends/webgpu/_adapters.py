@@ -1,5 +1,6 @@
 """Finds adapters, and keeps one device for each."""
 
+import atexit
 import os
 import tempfile
 import threading
@@ -9,7 +10,11 @@ from functools import cache
 import wgpu
 
 from nnapi._errors import NotSupportedError
-from nnapi._forks import skip_native_exit_handlers_in_children
+from nnapi.backends._daemons import wait_for_daemons
+from nnapi.backends._exit_handlers import (
+    skip_native_exit_handlers,
+    skip_native_exit_handlers_in_children,
+)
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Device, is_hardware
@@ -21,6 +26,7 @@ _NO_ADAPTER = (
 _FASTEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _THRIFTIEST_FIRST = ("IntegratedGPU", "DiscreteGPU", "VirtualGPU", "Unknown", "CPU")
 _WANTED_FEATURES = {"timestamp-query"}
+_SECONDS_TO_SETTLE = 0.5
 
 _lock = threading.Lock()
 _in_use: "weakref.WeakValueDictionary[wgpu.GPUDevice, Device]" = weakref.WeakValueDictionary()
@@ -94,6 +100,16 @@ def device_for(options: BackendOptions) -> Device:
             device = _kept[adapter] = Device(_request_device(adapter))
             _in_use[device.gpu] = device
         return _kept[adapter]
+
+
+@atexit.register
+def _leave_software_drivers() -> None:
+    """Mesa compiles shaders as it runs them, and crashes if its compiler is torn down meanwhile."""
+    software = [device for device in _in_use.values() if device.limits.is_software]
+    if software and _first_process() == os.getpid():
+        wait_for_daemons()
+        if not all(device.goes_idle(_SECONDS_TO_SETTLE) for device in software):
+            skip_native_exit_handlers()
 
 
 def _request_device(adapter: wgpu.GPUAdapter) -> wgpu.GPUDevice:

@@ -15,6 +15,7 @@ from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
 from nnapi._rounding import ceil_div
 from nnapi._threads import ThreadPool
+from nnapi.backends._daemons import left_before_exit
 from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded
 from nnapi.backends.webgpu._native import Commands, Copy, Launch, Mapper
@@ -91,7 +92,7 @@ class Device:
 
     def submit(self, *commands: Commands) -> None:
         for _ in self._attempts():
-            with self._lock:
+            with left_before_exit(), self._lock:
                 # Mesa's software driver would block in the submit until earlier work is done.
                 if not self.limits.is_software or _native.poll(self.gpu):
                     _native.submit(self.gpu, commands)
@@ -162,6 +163,17 @@ class Device:
             target[:size] = source[:size]
         finally:
             wait(copies)  # the memory must stay mapped until they end
+
+    def goes_idle(self, seconds: float) -> bool:
+        """Wait up to that long for all submitted work."""
+        deadline = time.perf_counter() + seconds
+        for _ in self._attempts():
+            with self._lock:
+                if _native.is_lost(self.gpu) or _native.poll(self.gpu):
+                    return True
+            if time.perf_counter() > deadline:
+                break
+        return False
 
     def _wait_for(self, mapper: Mapper) -> None:
         for _ in self._attempts():

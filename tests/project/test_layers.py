@@ -7,7 +7,7 @@ PACKAGE = Path(nnapi.__file__).parent
 
 # A module may import from its own layer and those before it.
 LAYERS = [
-    ("_cpus", "_errors", "_files", "_forks", "_rounding", "_text", "_threads"),
+    ("_cpus", "_errors", "_files", "_rounding", "_text", "_threads"),
     ("_graph",),
     ("_compiler",),
     ("backends", "shaders", "wasm"),

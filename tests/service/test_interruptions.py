@@ -21,7 +21,9 @@ def is_interrupted(work, point):
 
     def interrupt(frame, event, argument):
         is_ours = frame.f_code.co_filename.startswith(PACKAGE)
-        if is_ours and event in ("call", "c_return") and next(points) == point:
+        is_entering_with = getattr(argument, "__name__", "") == "__enter__"  # Python's to guard
+        is_point = event in ("call", "c_return") and not is_entering_with
+        if is_ours and is_point and next(points) == point:
             raise KeyboardInterrupt
 
     try:

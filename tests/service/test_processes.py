@@ -46,6 +46,28 @@ print(all(started.acquire() for _ in range(12)))
     assert script(SET_UP + source, backend) == "True\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs glibc and Mesa")
+@pytest.mark.parametrize(("products", "printed"), [(0, "torn down\n"), (300, "")])
+def test_c_exit_handlers_are_skipped_only_under_a_busy_software_adapter(products, printed):
+    source = f"""
+import ctypes, nnapi
+libc = ctypes.CDLL(None)
+libc.strdup.restype = ctypes.c_void_p
+libc.__cxa_atexit(libc.puts, ctypes.c_void_p(libc.strdup(b"torn down")), None)
+context = nnapi.create_context("webgpu", accelerated=False)
+builder = nnapi.MLGraphBuilder(context)
+y = x = builder.input("x", [1024, 1024])
+for _ in range({products}):
+    y = y @ x
+graph = builder.build(dict(y=-y))
+x, y = (context.create_tensor(x.shape, readable=True) for _ in "xy")
+context.dispatch(graph, dict(x=x), dict(y=y))
+if not {products}:
+    context.read_tensor(y)
+"""
+    assert script(source) == printed
+
+
 def test_work_goes_on_after_the_main_thread_has_ended(backend):
     source = """
 import atexit, io, sys, threading, numpy, PIL.Image, nnapi

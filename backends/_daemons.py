@@ -1,6 +1,7 @@
-"""Gets daemon threads out of ONNX Runtime before the interpreter ends.
+"""Gets daemon threads out of native libraries before the interpreter ends.
 
-Python kills one that comes back from the library after that, which aborts the process.
+Python kills one that comes back from ONNX Runtime after that, which aborts the process, and one
+that gives a driver more work makes it race its own exit handlers.
 """
 
 import atexit
@@ -32,7 +33,7 @@ def left_before_exit(hurry: Callable[[], None] = lambda: None) -> Iterator[None]
 
 
 @atexit.register
-def _wait_for_daemons() -> None:
+def wait_for_daemons() -> None:
     _is_exiting.set()
     for thread, hurry in _inside.copy().items():
         hurry()
