@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nnapi._compiler.program import Map, Program, Step
 from nnapi._compiler.view import Buffer, View, inverse_permutation
+from nnapi._graph.graph import Node
 
 
 class Fusion:
@@ -15,8 +16,7 @@ class Fusion:
         self._outputs = set(program.outputs.values())
         self._readers: defaultdict[Buffer, set[int]] = defaultdict(set)
         self.steps: list[Step | None] = list(program.steps)
-        # Kept apart until the end, since a map that is copied has to be flattened again.
-        self._nodes = [step.nodes for step in program.steps]
+        self._merged_into = list(range(len(self.steps)))
         for position, step in enumerate(program.steps):
             for view in step.inputs:
                 self._readers[view.buffer].add(position)
@@ -46,12 +46,21 @@ class Fusion:
         for view in merged.inputs:
             self._readers[view.buffer].add(later)
         self.steps[earlier], self.steps[later] = None, merged
-        self._nodes[later] = tuple(dict.fromkeys(self._nodes[earlier] + self._nodes[later]))
+        self._merged_into[earlier] = later
 
     def result(self) -> Program:
+        """Each step gets its nodes only now, since listing them at each merge is quadratic."""
+        homes = self._merged_into
+        for position in reversed(range(len(homes))):
+            homes[position] = homes[homes[position]]
+        nodes: defaultdict[int, list[Node]] = defaultdict(list)
+        for home, part in zip(homes, self._program.steps, strict=True):
+            nodes[home] += part.nodes
         steps = [
-            step if step.nodes is nodes else replace(step, nodes=nodes)
-            for step, nodes in zip(self.steps, self._nodes, strict=True)
+            step if step is original else replace(step, nodes=tuple(dict.fromkeys(nodes[position])))
+            for position, (step, original) in enumerate(
+                zip(self.steps, self._program.steps, strict=True)
+            )
             if step
         ]
         return replace(self._program, steps=tuple(steps))
