@@ -10,12 +10,13 @@ from onnx import helper, numpy_helper
 
 from nnapi._graph.constant import Constant
 from nnapi._graph.graph import Graph, Value
+from nnapi._graph.limits import MAX_TENSOR_COUNT
 from nnapi.backends.onnxruntime._export import translate
 from nnapi.backends.onnxruntime._export.draft import Tensor
 
 _OPSET = 21
 _IR_VERSION = 10
-_LARGEST_INLINE_BYTES = 1024  # shapes, axes and the like, which shape inference has to read
+_LARGEST_INLINE_BYTES = 1024
 
 
 class Weight(NamedTuple):
@@ -97,7 +98,9 @@ def _declarations(values: Mapping[str, Value]) -> list[onnx.ValueInfoProto]:
 def _add_initializer(graph: onnx.GraphProto, name: str, value: Value) -> list[Weight]:
     initializer = graph.initializer.add(name=name, data_type=_element_type(value), dims=value.shape)
     assert value.constant is not None
-    if value.data_type != "bool" and value.nbytes > _LARGEST_INLINE_BYTES:
+    # Shape inference has to read shapes, axes and the sizes of a split.
+    may_be_sizes = value.data_type == "int64" and value.size <= MAX_TENSOR_COUNT
+    if value.data_type != "bool" and value.nbytes > _LARGEST_INLINE_BYTES and not may_be_sizes:
         return [Weight(initializer, value, value.constant)]
     initializer.raw_data = numpy_helper.tobytes_little_endian(value.constant.read())
     return []

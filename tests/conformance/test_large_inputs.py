@@ -77,8 +77,8 @@ def hundred_inputs(s):
 
 
 @family.add("split", types=FLOAT32)
-def hundred_outputs(s):
-    return s.builder.split(s.input(3, 300), 100, axis=1)
+def hundreds_of_outputs(s):
+    return s.builder.split(s.input(3, 600), 200, axis=1)
 
 
 @family.add("conv2d", types=FLOAT32, size=[(5, 301), (211, 7), (70, 131)])
@@ -95,6 +95,11 @@ def sums_past_the_largest_float16(s):
 def integers_that_doubles_confuse(s):
     values = np.array([base + step for base in (2**53, 2**62) for step in range(-1, 3)] + [1, 3])
     return s.call(s.given(values[:, None]), s.given(values))
+
+
+@family.add("resample2d", types=("uint8",))
+def positions_that_float32_confuses(s):
+    return s.call(s.input(1, 1, 1, 3_000_000), scales=[1, 3])
 
 
 @pytest.mark.parametrize("case", family.cases, ids=attrgetter("name"))

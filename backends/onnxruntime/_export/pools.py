@@ -10,6 +10,7 @@ from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
 from nnapi.backends.onnxruntime._export.reductions import extreme, zero_or_nan
 
+_LONGEST_EXACT_RESIZE = 2**20  # its coordinates are float32
 _LOWEST = float(np.finfo(np.float32).min)
 _WIDEST_MARGIN = 64  # beyond the size of the input itself
 
@@ -111,8 +112,9 @@ def _by_gather(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Ten
 def _resample(node: Node, input: Tensor) -> Tensor:
     axes, before, after = node.options["axes"], node.inputs["input"].shape, node.outputs[0].shape
     is_linear = node.options["mode"] == "linear"
-    if not is_linear and any(after[axis] % before[axis] for axis in axes):
-        # An output can fall just between two inputs, where the kernel's rounding would decide.
+    # An output can fall so near the middle of two inputs that the kernel's rounding would decide.
+    is_close = any(after[it] % before[it] or after[it] > _LONGEST_EXACT_RESIZE for it in axes)
+    if is_close and not is_linear:
         for axis in axes:
             centres = (2 * np.arange(after[axis]) + 1) * before[axis]
             input = input.take((centres - 1) // (2 * after[axis]), axis)
