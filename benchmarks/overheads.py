@@ -41,6 +41,15 @@ def chain(context, length):
     return builder.build({"y": x})
 
 
+def lstm(context, steps):
+    builder = nnapi.MLGraphBuilder(context)
+    x, weight = (
+        builder.input("x", [steps, 1, 16]),
+        builder.constant(np.ones((1, 64, 16), np.float32)),
+    )
+    return builder.build({"y": builder.lstm(x, weight, weight, steps, 16)[0]})
+
+
 def tiny_compute_microseconds(context):
     graph, inputs = chain(context, 2), dict.fromkeys(("x", "other"), np.ones(4, np.float32))
     return 1e6 * statistics.median(seconds(context.compute, graph, inputs) for _ in range(2000))
@@ -86,6 +95,7 @@ def figures_for(backend, resnet, minilm):
         figures = {"compute on a tiny graph, µs": tiny_compute_microseconds(context)}
         for length in (1000, 10_000):
             figures[f"build a chain of {length:,} nodes, s"] = seconds(chain, context, length)
+        figures["build an LSTM of 1,000 steps, s"] = seconds(lstm, context, 1000)
     for measure, path in ((resnet_figures, resnet), (minilm_figures, minilm)):
         with nnapi.create_context(backend) as context:
             figures |= measure(context, path)

@@ -97,6 +97,18 @@ def integers_that_doubles_confuse(s):
     return s.call(s.given(values[:, None]), s.given(values))
 
 
+@family.add("l2_pool2d", "reduce_log_sum_exp", types=FLOAT32)
+def four_million_terms(s):
+    return s.call(s.given(s.between(0, 1, (1, 1, 2048, 2048))))
+
+
+@family.add("reduce_log_sum_exp", types=FLOAT32)
+def long_rows_with_special_values(s):
+    rows = s.array((4, LONG)) + 200
+    rows[0], rows[1, 5], rows[2, 7] = -np.inf, np.inf, np.nan
+    return s.call(s.given(rows), axes=[1])
+
+
 @family.add("resample2d", types=("uint8",))
 def positions_that_float32_confuses(s):
     return s.call(s.input(1, 1, 1, 3_000_000), scales=[1, 3])

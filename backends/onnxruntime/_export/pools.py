@@ -73,10 +73,13 @@ def _by_kernel(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Ten
     }
     if (rows.dilation, columns.dilation) != (1, 1):
         placement["dilations"] = [rows.dilation, columns.dilation]
+    is_global = all(it.number == 1 and it.inside()[1][0] == it.size for it in (rows, columns))
     if op == "l2_pool2d":
+        if is_global:  # the kernel's running sum loses digits over a large image
+            mean = (image * image).apply("GlobalAveragePool")
+            return (mean * (rows.size * columns.size)).apply("Sqrt")
         return image.apply("LpPool", p=2, **placement)
     if op == "average_pool2d":
-        is_global = all(it.number == 1 and it.inside()[1][0] == it.size for it in (rows, columns))
         if is_global:
             return image.apply("GlobalAveragePool")
         return image.apply("AveragePool", **placement)

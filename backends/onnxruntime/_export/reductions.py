@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s, signed_carrier
 
 # The kernels add one element after another, so their error grows with the count.
 _LONGEST_NATIVE_SUM = 2**14
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class _Reduction(NamedTuple):
@@ -87,8 +90,15 @@ def _reduce_extreme(node: Node, input: Tensor) -> Tensor:
 
 
 def _log_sum_exp(node: Node, input: Tensor) -> Tensor:
-    axes, keep = node.options["axes"], int(node.options["keep_dimensions"])
-    return input.apply("ReduceLogSumExp", int64s(axes), keepdims=keep) if axes else input
+    shape, axes = node.inputs["input"].shape, node.options["axes"]
+    if math.prod(shape[axis] for axis in axes) <= _LONGEST_NATIVE_SUM:
+        keep = int(node.options["keep_dimensions"])
+        return input.apply("ReduceLogSumExp", int64s(axes), keepdims=keep) if axes else input
+    peak = input.apply("ReduceMax", int64s(axes)).apply("Clip", -_LARGEST, _LARGEST)
+    total = (input - peak).apply("Exp")
+    for axis in sorted(axes):
+        total = fold_pairwise(total, "Add", axis, shape[axis])
+    return (total.apply("Log") + peak).reshape(node.outputs[0].shape)
 
 
 def _arg_extreme(node: Node, input: Tensor) -> Tensor:
