@@ -27,7 +27,7 @@ def left_before_exit(hurry: Callable[[], None] = lambda: None) -> Iterator[None]
             raise SystemExit
         yield
     finally:
-        del _inside[thread]
+        _inside.pop(thread, None)
         if _is_exiting.is_set():
             raise SystemExit
 

@@ -97,7 +97,7 @@ def integers_that_doubles_confuse(s):
     return s.call(s.given(values[:, None]), s.given(values))
 
 
-@family.add("l2_pool2d", "reduce_log_sum_exp", types=FLOAT32)
+@family.add("average_pool2d", "l2_pool2d", "reduce_log_sum_exp", types=FLOAT32)
 def four_million_terms(s):
     return s.call(s.given(s.between(0, 1, (1, 1, 2048, 2048))))
 

@@ -8,8 +8,9 @@ import numpy as np
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
-from nnapi.backends.onnxruntime._export.reductions import extreme, zero_or_nan
+from nnapi.backends.onnxruntime._export.reductions import extreme, fold_axes, zero_or_nan
 
+_LARGEST_NATIVE_AREA = 2**16  # of a global pool, whose running sum loses digits
 _LONGEST_EXACT_RESIZE = 2**20  # its coordinates are float32
 _LOWEST = float(np.finfo(np.float32).min)
 _WIDEST_MARGIN = 64  # beyond the size of the input itself
@@ -74,10 +75,11 @@ def _by_kernel(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Ten
     if (rows.dilation, columns.dilation) != (1, 1):
         placement["dilations"] = [rows.dilation, columns.dilation]
     is_global = all(it.number == 1 and it.inside()[1][0] == it.size for it in (rows, columns))
+    area, shape = rows.size * columns.size, (1, 1, rows.size, columns.size)
+    if is_global and area > _LARGEST_NATIVE_AREA and op != "max_pool2d":
+        total = fold_axes(image * image if op == "l2_pool2d" else image, "Add", shape, (2, 3))
+        return total.apply("Sqrt") if op == "l2_pool2d" else total / area
     if op == "l2_pool2d":
-        if is_global:  # the kernel's running sum loses digits over a large image
-            mean = (image * image).apply("GlobalAveragePool")
-            return (mean * (rows.size * columns.size)).apply("Sqrt")
         return image.apply("LpPool", p=2, **placement)
     if op == "average_pool2d":
         if is_global:

@@ -48,6 +48,12 @@ def fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
     return x
 
 
+def fold_axes(x: Tensor, combine: str, shape: Sequence[int], axes: Sequence[int]) -> Tensor:
+    for axis in sorted(axes):
+        x = fold_pairwise(x, combine, axis, shape[axis])
+    return x
+
+
 def zero_or_nan(floats: Tensor) -> Tensor:
     """Sums of this restore the NaN that the kernels which compare elements drop."""
     return floats.apply("Clip", 0, 0)
@@ -78,9 +84,7 @@ def _reduce(node: Node, input: Tensor) -> Tensor:
     if input.data_type == "float32" and axes and count <= _LONGEST_NATIVE_SUM:
         keep = int(node.options["keep_dimensions"])
         return input.apply(reduction.native, int64s(axes), keepdims=keep)
-    total = reduction.before(input)
-    for axis in sorted(axes):
-        total = fold_pairwise(total, reduction.combine, axis, shape[axis])
+    total = fold_axes(reduction.before(input), reduction.combine, shape, axes)
     return reduction.after(total, count).reshape(node.outputs[0].shape)
 
 
@@ -95,9 +99,7 @@ def _log_sum_exp(node: Node, input: Tensor) -> Tensor:
         keep = int(node.options["keep_dimensions"])
         return input.apply("ReduceLogSumExp", int64s(axes), keepdims=keep) if axes else input
     peak = input.apply("ReduceMax", int64s(axes)).apply("Clip", -_LARGEST, _LARGEST)
-    total = (input - peak).apply("Exp")
-    for axis in sorted(axes):
-        total = fold_pairwise(total, "Add", axis, shape[axis])
+    total = fold_axes((input - peak).apply("Exp"), "Add", shape, axes)
     return (total.apply("Log") + peak).reshape(node.outputs[0].shape)
 
 
