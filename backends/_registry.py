@@ -1,19 +1,25 @@
 """Finds backends by name, and imports one only when it is opened."""
 
-from importlib.metadata import EntryPoint, entry_points
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
 
 from nnapi._errors import NotSupportedError
 from nnapi.backends._protocol import Backend, BackendOptions
 
+_Loader = Callable[[], Callable[[BackendOptions], Backend]]
+
 _GROUP = "nnapi.backends"
-_BUILT_IN = {
-    name: EntryPoint(name, f"nnapi.backends.{name}:open_backend", _GROUP)
+_BUILT_IN: dict[str, _Loader] = {
+    name: partial(resolve_name, f"nnapi.backends.{name}:open_backend")
     for name in ("onnxruntime", "wasm", "webgpu")
 }
 
 
-def _all_backends() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=_GROUP)} | _BUILT_IN
+def _all_backends() -> dict[str, _Loader]:
+    from importlib.metadata import entry_points  # slow to import
+
+    return {entry.name: entry.load for entry in entry_points(group=_GROUP)} | _BUILT_IN
 
 
 def backend_names() -> list[str]:
@@ -22,13 +28,12 @@ def backend_names() -> list[str]:
 
 
 def open_backend(name: str, options: BackendOptions) -> Backend:
-    entry = (_BUILT_IN.get(name) or _all_backends().get(name)) if isinstance(name, str) else None
-    if entry is None:
+    load = (_BUILT_IN.get(name) or _all_backends().get(name)) if isinstance(name, str) else None
+    if load is None:
         raise TypeError(f"unknown backend {name!r}; choose from {', '.join(backend_names())}")
     try:
-        backend: Backend = entry.load()(options)
+        return load()(options)
     except ImportError as error:
         if isinstance(error.__cause__, KeyboardInterrupt):  # as an extension module reports it
             raise error.__cause__ from None
         raise NotSupportedError(f"the {name} backend cannot be imported: {error}") from error
-    return backend

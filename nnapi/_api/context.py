@@ -1,6 +1,5 @@
 """Contexts: where graphs are compiled and run, and tensors live."""
 
-import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -15,7 +14,7 @@ from nnapi._api.lifetime import Destroyable
 from nnapi._api.pixels import pixel_upload
 from nnapi._api.support_limits import support_limits
 from nnapi._api.tensor import MLTensor, check_tensor
-from nnapi._api.timeline import LostFuture, Timeline, finalizer
+from nnapi._api.timeline import LostFuture, Timeline, awaitable, finalizer
 from nnapi._errors import InvalidStateError
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
@@ -119,6 +118,8 @@ class MLContext(Destroyable):
 
         An array or a Pillow image is copied at the call. A file or a texture is read when awaited.
         """
+        import asyncio
+
         return asyncio.to_thread(pixel_upload(self, source, num_channels, copy=True))
 
     def write_tensor(self, tensor: MLTensor, data: Any) -> None:
@@ -217,7 +218,7 @@ class MLContext(Destroyable):
 
     async def _result(self, future: "Future[T]", tensor: MLTensor | None = None) -> T:
         """What was submitted, unless the context or the tensor was destroyed while it waited."""
-        result = await asyncio.wrap_future(future)
+        result = await awaitable(future)
         self._timeline.check_alive()
         if tensor is not None and not tensor._release.alive:
             raise InvalidStateError("the tensor was destroyed while a read was pending")

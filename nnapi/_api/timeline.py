@@ -1,12 +1,11 @@
 """The one way into a backend: a call at a time, in the order issued, for as long as it lives."""
 
-import asyncio
 import ctypes
 import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -33,7 +32,13 @@ class LostFuture(Future[MLContextLostInfo]):
         self.set_running_or_notify_cancel()  # so that one waiter giving up cancels no other
 
     def __await__(self) -> Generator[Any, None, MLContextLostInfo]:
-        return asyncio.wrap_future(self).__await__()
+        return awaitable(self).__await__()
+
+
+def awaitable(future: Future[T]) -> Awaitable[T]:
+    import asyncio  # a quarter of the time to import nnapi, which most programs can do without
+
+    return asyncio.wrap_future(future)
 
 
 @dataclass(eq=False)

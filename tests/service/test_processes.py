@@ -16,6 +16,7 @@ graph = builder.build({"y": -builder.input("x", [1])})
 
 def test_importing_loads_no_backend_and_no_heavy_library():
     heavy = {"onnx", "onnxruntime", "wgpu", "wasmtime", "PIL", "rich", "huggingface_hub"}
+    heavy |= {"asyncio", "importlib.metadata"}
     assert heavy.isdisjoint(script("import sys, nnapi; print(*sys.modules)").split())
 
 
