@@ -3,7 +3,6 @@
 import json
 import runpy
 import shlex
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -25,8 +24,7 @@ def open_planted(options):
 @pytest.fixture
 def command(monkeypatch, tmp_path, capsys):
     """Runs the command in an empty folder, where a backend named `planted` has two faults."""
-    entry = SimpleNamespace(load=lambda: open_planted)
-    monkeypatch.setitem(_registry._BUILT_IN, "planted", entry)
+    monkeypatch.setitem(_registry._BUILT_IN, "planted", lambda: open_planted)
     monkeypatch.chdir(tmp_path)
 
     def command(*words):
