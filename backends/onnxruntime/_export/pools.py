@@ -8,11 +8,16 @@ import numpy as np
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
-from nnapi.backends.onnxruntime._export.reductions import extreme, fold_axes, zero_or_nan
+from nnapi.backends.onnxruntime._export.reductions import (
+    LARGEST_FLOAT,
+    extreme,
+    fold_axes,
+    zero_or_nan,
+)
 
 _LARGEST_NATIVE_AREA = 2**16  # of a global pool, whose running sum loses digits
 _LONGEST_EXACT_RESIZE = 2**20  # its coordinates are float32
-_LOWEST = float(np.finfo(np.float32).min)
+_LOWEST = -LARGEST_FLOAT
 _WIDEST_MARGIN = 64  # beyond the size of the input itself
 
 

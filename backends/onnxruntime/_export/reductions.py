@@ -11,7 +11,7 @@ from nnapi.backends.onnxruntime._export.draft import Tensor, int64s, signed_carr
 
 # The kernels add one element after another, so their error grows with the count.
 _LONGEST_NATIVE_SUM = 2**14
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 class _Reduction(NamedTuple):
@@ -34,7 +34,7 @@ _REDUCTIONS = {
 }
 
 
-def fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
+def _fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
     """Halve an axis until its length is 1. Unlike the reduction kernels, this wraps integers."""
     odd_ones = []
     while length > 1:
@@ -50,7 +50,7 @@ def fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
 
 def fold_axes(x: Tensor, combine: str, shape: Sequence[int], axes: Sequence[int]) -> Tensor:
     for axis in sorted(axes):
-        x = fold_pairwise(x, combine, axis, shape[axis])
+        x = _fold_pairwise(x, combine, axis, shape[axis])
     return x
 
 
@@ -98,7 +98,7 @@ def _log_sum_exp(node: Node, input: Tensor) -> Tensor:
     if math.prod(shape[axis] for axis in axes) <= _LONGEST_NATIVE_SUM:
         keep = int(node.options["keep_dimensions"])
         return input.apply("ReduceLogSumExp", int64s(axes), keepdims=keep) if axes else input
-    peak = input.apply("ReduceMax", int64s(axes)).apply("Clip", -_LARGEST, _LARGEST)
+    peak = input.apply("ReduceMax", int64s(axes)).apply("Clip", -LARGEST_FLOAT, LARGEST_FLOAT)
     total = fold_axes((input - peak).apply("Exp"), "Add", shape, axes)
     return (total.apply("Log") + peak).reshape(node.outputs[0].shape)
 
