@@ -165,7 +165,11 @@ class View(NamedTuple):
     def array(self) -> Array:
         """The elements of a view of a constant, not copied."""
         assert self.buffer.constant is not None
-        flat = self.buffer.constant.read().reshape(-1)
+        return self.over(self.buffer.constant.read())
+
+    def over(self, contents: Array) -> Array:
+        """The view's elements within a C-contiguous array that stands for its buffer."""
+        flat = contents.reshape(-1)
         strides = [stride * flat.itemsize for stride in self.strides]
         return np.ndarray(self.shape, flat.dtype, flat, self.offset * flat.itemsize, strides)
 
