@@ -28,6 +28,7 @@ class BackendOptions:
     device: Any = None
     threads: int | None = None
     variant: str | None = None
+    checked: bool = False
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,10 @@ _WANTED_FEATURES = {"timestamp-query"}
 _SECONDS_TO_SETTLE = 0.5
 
 _lock = threading.Lock()
-_in_use: "weakref.WeakValueDictionary[wgpu.GPUDevice, Device]" = weakref.WeakValueDictionary()
-_kept: dict[wgpu.GPUAdapter, Device] = {}  # with their pipelines, for the next context
+_in_use: "weakref.WeakValueDictionary[tuple[wgpu.GPUDevice, bool], Device]" = (
+    weakref.WeakValueDictionary()
+)
+_kept: dict[tuple[wgpu.GPUAdapter, bool], Device] = {}  # with their pipelines
 
 
 @cache
@@ -91,15 +93,16 @@ def device_for(options: BackendOptions) -> Device:
         if not isinstance(options.device, wgpu.GPUDevice):
             raise TypeError(f"device must be a wgpu GPUDevice, not {type(options.device).__name__}")
         with _lock:
-            device = _in_use.get(options.device) or Device(options.device)
-            return _in_use.setdefault(options.device, device)
+            key = (options.device, options.checked)
+            return _in_use.setdefault(key, _in_use.get(key) or Device(*key))
 
     adapter = choose_adapter(_adapters(), options)
     with _lock:
-        if adapter not in _kept or _native.is_lost(_kept[adapter].gpu):
-            device = _kept[adapter] = Device(_request_device(adapter))
-            _in_use[device.gpu] = device
-        return _kept[adapter]
+        kind = (adapter, options.checked)
+        if kind not in _kept or _native.is_lost(_kept[kind].gpu):
+            device = _kept[kind] = Device(_request_device(adapter), options.checked)
+            _in_use[device.gpu, options.checked] = device
+        return _kept[kind]
 
 
 @atexit.register

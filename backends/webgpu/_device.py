@@ -53,8 +53,9 @@ class Call(NamedTuple):
 
 
 class Device:
-    def __init__(self, gpu: wgpu.GPUDevice) -> None:
+    def __init__(self, gpu: wgpu.GPUDevice, checked: bool = False) -> None:
         self.gpu = gpu
+        self.checked = checked
         self.limits = Limits(
             buffer_bytes=gpu.limits["max-buffer-size"] // 16 * 16,
             binding_bytes=gpu.limits["max-storage-buffer-binding-size"],
@@ -64,7 +65,7 @@ class Device:
         # Held for each call that touches the queue or a mapping, and never while waiting.
         self._lock = threading.RLock()
         self.resources = Resources(gpu, self._lock)
-        self.pipelines = Pipelines(gpu, ThreadPool(_THREADS, "nnapi-compile"))
+        self.pipelines = Pipelines(gpu, ThreadPool(_THREADS, "nnapi-compile"), checked)
         self._copiers = ThreadPool(_THREADS, "nnapi-copy")
         self.submits = 0
 

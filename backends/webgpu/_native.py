@@ -89,8 +89,10 @@ def nanoseconds_per_tick(gpu: wgpu.GPUDevice) -> float:
     return float(lib.wgpuQueueGetTimestampPeriod(gpu.queue._internal))
 
 
-def create_shader_module(gpu: wgpu.GPUDevice, source: str) -> wgpu.GPUShaderModule:
-    """Compile without the checks meant for strangers' shaders, which slow every inner loop."""
+def create_shader_module(gpu: wgpu.GPUDevice, source: str, checked: bool) -> wgpu.GPUShaderModule:
+    """WebGPU's checks of bounds and loops slow every inner loop, so they are left out as a rule."""
+    if checked:
+        return gpu.create_shader_module(code=source)
     text = ffi.new("char[]", source.encode())
     wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": (text, len(text) - 1)})
     wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL

@@ -26,9 +26,10 @@ class Pipeline(NamedTuple):
 
 
 class Pipelines:
-    def __init__(self, gpu: wgpu.GPUDevice, compilers: Executor) -> None:
+    def __init__(self, gpu: wgpu.GPUDevice, compilers: Executor, checked: bool) -> None:
         self.created = 0
         self._gpu = gpu
+        self._checked = checked
         self._compilers = compilers
         self._lock = threading.Lock()
         self._cache: OrderedDict[str, Future[Pipeline]] = OrderedDict()
@@ -51,7 +52,7 @@ class Pipelines:
             for number, access, _ in shader.bindings
         ]
         layout = self._gpu.create_bind_group_layout(entries=entries)
-        module = _native.create_shader_module(self._gpu, shader.source)
+        module = _native.create_shader_module(self._gpu, shader.source, self._checked)
         compiled = self._gpu.create_compute_pipeline(
             label=shader.name,
             layout=self._gpu.create_pipeline_layout(bind_group_layouts=[layout]),

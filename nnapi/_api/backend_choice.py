@@ -1,5 +1,6 @@
 """From the arguments of `create_context` to an open backend."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
@@ -23,12 +24,14 @@ def create_context(
     device: Any = None,
     threads: int | None = None,
     variant: str | None = None,
+    checked: bool = False,
 ) -> MLContext:
     """Open "webgpu", "wasm", "onnxruntime" or a registered backend.
 
     "auto" takes a hardware GPU if there is one and `accelerated` allows it, else WASM. A wgpu
     `device` implies "webgpu", and the `variant` of a WASM binary implies "wasm". `threads` limits
-    the backends that run on the CPU.
+    the backends that run on the CPU. `checked`, or NNAPI_CHECKED=1, gives up speed to catch a
+    kernel that reaches outside its tensors.
     """
     options = BackendOptions(
         power_preference=convert("power_preference", _POWER_PREFERENCES, power_preference),
@@ -36,6 +39,7 @@ def create_context(
         device=device,
         threads=convert("threads", _THREADS, threads),
         variant=variant,
+        checked=convert("checked", boolean, checked) or os.environ.get("NNAPI_CHECKED") == "1",
     )
     name = _automatic_choice(options) if backend == "auto" else backend
     if device is not None and name in ("wasm", "onnxruntime"):
