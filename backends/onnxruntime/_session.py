@@ -13,9 +13,6 @@ from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi._threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
-from nnapi.backends._exit_handlers import skip_native_exit_handlers_in_children
-
-skip_native_exit_handlers_in_children()
 
 _ONLY_FATAL_LOGS = 4
 _QUICK_SECONDS = 0.05
