@@ -77,12 +77,18 @@ def _without_none(annotation: object) -> object:
 
 CONVERTERS: dict[str, Converter] = {}
 
+# ONNX Runtime's own operators, for which the onnx package has no schema. It puts these two in
+# ONNX's domain, at any opset; `converts` adds those of its own domain.
+WITHOUT_SCHEMA = {"LayerNormalization", "SimplifiedLayerNormalization"}
+MICROSOFT = "com.microsoft."
+
 
 def converts(*ops: str, attributes_of: _Conversion | None = None) -> Callable[[Function], Function]:
     """Register a converter. It may pass all its attributes on to another, `attributes_of`."""
 
     def register(function: Function) -> Function:
         CONVERTERS.update(dict.fromkeys(ops, Converter(function, attributes_of)))
+        WITHOUT_SCHEMA.update(op for op in ops if op.startswith(MICROSOFT))
         return function
 
     return register
