@@ -12,14 +12,13 @@ from nnapi._api.constants import constant_value
 from nnapi._api.graph import MLGraph
 from nnapi._api.lifetime import Destroyable
 from nnapi._api.pixels import pixel_upload
-from nnapi._api.support_limits import support_limits
 from nnapi._api.tensor import MLTensor, check_tensor
 from nnapi._api.timeline import LostFuture, Timeline, awaitable, finalizer
 from nnapi._errors import InvalidStateError
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
-from nnapi._graph.limits import MAX_TENSOR_BYTES
+from nnapi._graph.support import SupportLimits
 from nnapi._graph.validation import checked_value
 from nnapi.backends import Backend, BackendOptions, StepTime
 
@@ -40,7 +39,9 @@ class MLContext(Destroyable):
         # How to open the like of this context in another process.
         self._options = options or BackendOptions()
         self._requested_backend = requested_backend or name
-        self._max_tensor_bytes = min(backend.max_tensor_bytes, MAX_TENSOR_BYTES)
+        limits = SupportLimits().at_most(backend.max_tensor_bytes)
+        self._limits = limits.within(getattr(backend, "op_support_limits", None))
+        self._max_tensor_bytes = self._limits.max_tensor_bytes
         timeline = self._timeline = Timeline(backend)
         self._destroy = finalizer(self, lambda: timeline.lose("the context was destroyed"))
 
@@ -66,7 +67,7 @@ class MLContext(Destroyable):
 
     def op_support_limits(self) -> dict[str, Any]:
         """The data types and ranks of each operator's operands, and the largest tensor."""
-        return support_limits(self._max_tensor_bytes)
+        return self._limits.as_dict()
 
     def compute(self, graph: MLGraph, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """Run a graph from host arrays to new host arrays."""
