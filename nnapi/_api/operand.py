@@ -7,7 +7,7 @@ from nnapi._graph.data_types import FLOAT_TYPES, cast_number
 from nnapi._graph.graph import Value
 
 if TYPE_CHECKING:
-    from nnapi._api.builder import MLGraphBuilder
+    from nnapi._api.builder.methods import OperatorMethods
 
 _Term: TypeAlias = "MLOperand | float"
 
@@ -18,7 +18,7 @@ class MLOperand:
     __slots__ = ("_builder", "_value")
     __array_ufunc__ = None  # so that `numpy_scalar * operand` reaches our own operators
 
-    def __init__(self, builder: "MLGraphBuilder", value: Value) -> None:
+    def __init__(self, builder: "OperatorMethods", value: Value) -> None:
         self._builder = builder
         self._value = value
 

@@ -70,8 +70,10 @@ def _expand(node: Node, inputs: Sequence[Tensor | None]) -> Body:
 
 def inferred_outputs(node: Node, inputs: Sequence[Tensor | None]) -> list[tuple[list[int], str]]:
     """The shape and type of each output that is used, by ONNX's shape inference."""
-    if node.schema is None:  # a fused node, which keeps its input's shape
+    if node.is_fused:  # which keeps its input's shape
         return [(list(tensor.shape), tensor.data_type) for tensor in inputs[:1] if tensor]
+    if node.schema is None:
+        raise NotSupportedError("WebNN has no empty tensors")
     given = {name: tensor for name, tensor in zip(node.inputs, inputs, strict=True) if tensor}
     values = {
         name: onnx.numpy_helper.from_array(array)

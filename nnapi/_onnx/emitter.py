@@ -1,23 +1,25 @@
 """The builder that converters are given: it labels calls, and knows about ONNX's tensors."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nnapi._api.builder import MLGraphBuilder
-from nnapi._api.context import MLContext
-from nnapi._api.graph import MLGraph
+from nnapi._api.builder.methods import OperatorMethods
 from nnapi._api.operand import MLOperand
-from nnapi._api.tensor import MLTensor
+from nnapi._conform.oracle import evaluate
 from nnapi._errors import NotSupportedError
+from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import FLOAT_TYPES, Array, cast_number
-from nnapi._graph.graph import Graph
+from nnapi._graph.graph import Graph, Value
+from nnapi._graph.graph import Node as GraphNode
 from nnapi._graph.operators import OPERATORS
-from nnapi._graph.validation import LimitError, computable_graph
+from nnapi._graph.recorder import Recorder
+from nnapi._graph.validation import LimitError, checked_value
 from nnapi._onnx.body import Node
+from nnapi._onnx.bounds import IndexBound, origins
 from nnapi._onnx.tensor import SMALL, Tensor, check_limits, stored_type
 
 
@@ -35,37 +37,62 @@ class EmptyOperandError(Exception):
 
 
 class ConstantPool:
-    """A model's constant tensors. Backends share what they derive from the same ones."""
+    """A model's constants. Backends share what they derive from the same ones."""
 
-    def __init__(self, context: MLContext) -> None:
-        self.context = context
+    def __init__(self, max_tensor_bytes: int) -> None:
+        self.max_tensor_bytes = max_tensor_bytes
 
         @lru_cache(maxsize=2048)
-        def by_contents(data: bytes, data_type: str, shape: tuple[int, ...]) -> MLTensor:
-            return context._adopt_constant(np.frombuffer(data, data_type).reshape(shape))
+        def by_contents(data: bytes, data_type: str, shape: tuple[int, ...]) -> Value:
+            return _adopted(np.frombuffer(data, data_type).reshape(shape))
 
         self._by_contents = by_contents
 
-    def tensor_for(self, array: Array) -> MLTensor:
+    def value_for(self, array: Array) -> Value:
         """Small arrays are computed anew for each graph, so they are known by their contents."""
-        check_limits(array.shape, array.dtype, self.context._max_tensor_bytes)
+        check_limits(array.shape, array.dtype, self.max_tensor_bytes)
         if array.size <= SMALL:
             return self._by_contents(array.tobytes(), array.dtype.str, array.shape)
-        return self.context._adopt_constant(np.ascontiguousarray(array))
+        return _adopted(np.ascontiguousarray(array))
 
 
-class Emitter(MLGraphBuilder):
+def _adopted(array: Array) -> Value:
+    value = checked_value(array.shape, array.dtype, array.nbytes)
+    return Value(value.shape, value.data_type, Constant.of(array))
+
+
+class Operand(MLOperand):
+    """An operand whose value the importer may read."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, emitter: "Emitter", value: Value) -> None:
+        super().__init__(emitter, value)
+        self.value = value
+
+
+def value_of(operand: MLOperand) -> Value:
+    assert isinstance(operand, Operand)
+    return operand.value
+
+
+class Emitter(OperatorMethods):
     def __init__(self, pool: ConstantPool) -> None:
-        super().__init__(pool.context)
-        self._pool = pool
+        self.recorder = Recorder(pool.max_tensor_bytes)
         self.node = Node("", "", (), ())  # the one being converted
+        self.index_uses: list[tuple[Value, IndexBound]] = []  # whose tensors have no names yet
+        self._pool = pool
+        self._producers: dict[Value, GraphNode] = {}
+
+    def input(self, name: str, shape: Sequence[int], data_type: str) -> MLOperand:
+        return Operand(self, self.recorder.add_input(name, shape, data_type))
 
     def constant(
         self, value: Any, data_type: DTypeLike | None = None, *, shape: Iterable[int] | None = None
     ) -> MLOperand:
         if type(value) in (int, float):
             value = cast_number(value, str(data_type))
-        return super().constant(self._pool.tensor_for(np.asarray(value, data_type)))
+        return Operand(self, self._pool.value_for(np.asarray(value, data_type)))
 
     def operand(self, tensor: Tensor) -> MLOperand:
         if tensor.operand is not None:
@@ -74,28 +101,51 @@ class Emitter(MLGraphBuilder):
             if not tensor.size:
                 raise EmptyOperandError
             data_type = stored_type(tensor.data_type)
-            tensor.constant = self._pool.tensor_for(self.array(tensor).view(data_type))
-        return super().constant(tensor.constant)
+            array = self.array(tensor)
+            is_same_width = array.itemsize == np.dtype(data_type).itemsize
+            stored = array.view(data_type) if is_same_width else array.astype(data_type)
+            tensor.constant = self._pool.value_for(stored)
+        return Operand(self, tensor.constant)
 
     def array(self, tensor: Tensor) -> Array:
-        """The tensor's value. What was not folded is computed by the backend, if it can be yet."""
+        """The tensor's value. What was not folded is computed with NumPy, if it can be yet."""
         if tensor.array is None:
-            graph = self.graph({"value": self.identity(self.operand(tensor))})
+            graph = self.graph({"value": self.operand(tensor)})
             if any(it.size > SMALL and it.data_type in FLOAT_TYPES for it in graph.inputs.values()):
                 raise NotSupportedError("its form depends on the data that the model is given")
             if graph.inputs:
                 raise NeedsValuesError(graph.inputs, self.node.label)
-            with MLGraph(self._context, graph) as compiled:
-                tensor.array = self._context.compute(compiled, {})["value"].view(tensor.data_type)
+            tensor.array = evaluate(graph, {})["value"].astype(tensor.data_type, copy=False)
         return tensor.array
+
+    def derived(self, tensor: Tensor, key: Hashable, make: Callable[[Array], Tensor]) -> Tensor:
+        """A known tensor that is made from a weight once, for all the graphs of the model."""
+        if key not in tensor.derived:
+            tensor.derived[key] = make(self.array(tensor))
+        return tensor.derived[key]
 
     def is_constant(self, tensor: Tensor) -> bool:
         """Whether the tensor is the same at every run."""
         return tensor.array is not None or not self.graph({"value": self.operand(tensor)}).inputs
 
     def graph(self, outputs: Mapping[str, MLOperand]) -> Graph:
-        values = {name: operand._value for name, operand in outputs.items()}
-        return computable_graph(self._inputs, self._nodes, values)
+        return self.recorder.graph({name: value_of(it) for name, it in outputs.items()})
+
+    def index_bound(self, *sizes: int, from_end: bool = True) -> IndexBound:
+        return IndexBound("", sizes, from_end, self.node.op, self.node.label)
+
+    def check_indices(self, indices: MLOperand, *sizes: int, from_end: bool = True) -> None:
+        """Make an index past its axis an error. Several sizes go with the indices' last axis."""
+        bound = self.index_bound(*sizes, from_end=from_end)
+        for value in origins(value_of(indices), self._producers, in_order=len(sizes) > 1):
+            if value.constant:
+                bound.check(value.constant.read())
+            elif value in self._producers and value.size > SMALL:
+                rows = self.reshape(Operand(self, value), [value.size // len(sizes), len(sizes)])
+                extremes = [find(rows, axes=[0]) for find in (self.reduce_min, self.reduce_max)]
+                self.index_uses.append((value_of(self.concat(extremes, 0)), bound))
+            else:
+                self.index_uses.append((value, bound))
 
     def wants(self, output: int) -> bool:
         """Whether anything uses that output of the node."""
@@ -130,19 +180,22 @@ class Emitter(MLGraphBuilder):
         check_limits([count], data_type)
         return self.constant(np.arange(count, dtype=data_type).reshape(along(axis, rank, count)))
 
-    def _record_all(
-        self, op: str, label: str, required: Mapping[str, object], /, **others: object
+    def _add_node(
+        self, op: str, label: str, operands: Mapping[str, Any], options: Mapping[str, Any]
     ) -> list[MLOperand]:
+        inputs = {name: value_of(it) for name, it in operands.items()}
         try:
-            return super()._record_all(op, self.node.label, required, **others)
+            node = self.recorder.add_node(op, inputs, options, self.node.label)
         except TypeError as error:
             if isinstance(error.__cause__, LimitError):
                 raise NotSupportedError(str(error.__cause__)) from None
             for name, accepts in OPERATORS[op].operands.items():
-                given = required.get(name)
-                if isinstance(given, MLOperand) and given.data_type not in accepts.data_types:
+                given = inputs.get(name)
+                if given and not accepts.same_type_as and given.data_type not in accepts.data_types:
                     raise NotSupportedError(f"WebNN's {op} takes no {given.data_type}") from None
             raise
+        self._producers.update(dict.fromkeys(node.outputs, node))
+        return [Operand(self, it) for it in node.outputs]
 
 
 def along(axis: int, rank: int, size: int) -> list[int]:

@@ -1,6 +1,5 @@
 """`load_onnx` and the model that it gives."""
 
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
@@ -16,21 +15,19 @@ from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._api.operand import MLOperand
-from nnapi._errors import NotSupportedError, OperationError
+from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.graph import Graph, Value
+from nnapi._onnx.bounds import check_bounds
 from nnapi._onnx.emitter import NeedsValuesError
-from nnapi._onnx.parsing import parse_model
-from nnapi._onnx.signature import TensorSpec, all_shapes, checked_array, declared
-from nnapi._onnx.source import ModelSource
-from nnapi._onnx.support import check_support
-from nnapi._onnx.translator import Translator
-from nnapi._onnx.weights import WeightReader
+from nnapi._onnx.signature import TensorSpec, all_shapes, checked_array
+from nnapi._onnx.source import ModelSource, Source
+from nnapi._onnx.translator import StaticGraph, Translator
 
 GRAPHS_KEPT = 16
 
 
-def load_onnx(source: str | os.PathLike[str], context: MLContext | None = None) -> "OnnxModel":
+def load_onnx(source: Source, context: MLContext | None = None) -> "OnnxModel":
     """Read a model from a path or from `hf://OWNER/REPO/FILE`, by default for a new context."""
     return OnnxModel(source, context)
 
@@ -47,7 +44,7 @@ class Specialisation:
 @dataclass(frozen=True)
 class _Compiled:
     graph: MLGraph | None  # None if every output is empty
-    outputs: dict[str, tuple[Shape, str]]
+    static: StaticGraph
 
 
 class OnnxModel:
@@ -56,23 +53,15 @@ class OnnxModel:
     Any thread may use it. It pickles as its source and the options of its context.
     """
 
-    def __init__(self, source: str | os.PathLike[str], context: MLContext | None = None) -> None:
+    def __init__(self, source: Source, context: MLContext | None = None) -> None:
         if context is not None and not isinstance(context, MLContext):
             raise TypeError(f"expected an MLContext, got {type(context).__name__}")
         self._source = ModelSource.find(source)
-        try:
-            proto = self._source.read()
-            self._body = parse_model(proto, WeightReader(self._source))
-            check_support(self._body)
-            fed = set(self._body.inputs)
-            self._inputs = declared("input", (it for it in proto.graph.input if it.name in fed))
-            self._outputs = declared("output", proto.graph.output)
-        except (OperationError, ValueError, TypeError, IndexError) as error:
-            raise OperationError(f"cannot load {os.fspath(source)!r}: {error}") from None
+        self._translator = Translator(self._source)
+        self._body = self._translator.body
+        self._inputs, self._outputs = self._translator.inputs, self._translator.outputs
         self._context = context or create_context()
-        self._translator = Translator(
-            self._source.name, self._body, self._inputs, self._outputs, self._context
-        )
+        self._translator.pool.max_tensor_bytes = self._context._max_tensor_bytes
         self._graphs: OrderedDict[Hashable, _Compiled] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -93,12 +82,16 @@ class OnnxModel:
         """Compute every output, from an array for every input."""
         arrays = self._checked(inputs)
         compiled = self._translator.with_values(arrays, self._compile)
+        check_bounds(compiled.static.bounds, arrays)
         results = {}
         if compiled.graph is not None:
             results = self.context.compute(compiled.graph, _feed(compiled.graph._graph, arrays))
+        check_bounds(compiled.static.bounds, results)
         return {
-            name: results[name].view(data_type) if name in results else np.zeros(shape, data_type)
-            for name, (shape, data_type) in compiled.outputs.items()
+            name: results[name].astype(kind, copy=False)
+            if name in results
+            else np.zeros(shape, kind)
+            for name, (shape, kind) in compiled.static.outputs.items()
         }
 
     def graph(self, shapes: Mapping[str, Iterable[int]] | None = None) -> MLGraph:
@@ -112,6 +105,8 @@ class OnnxModel:
             raise TypeError(f"{error}, so shapes alone give no graph; use run()") from None
         if compiled.graph is None:
             raise NotSupportedError("every output is empty, and WebNN has no empty tensors")
+        if compiled.graph.outputs.keys() - self._outputs:
+            return MLGraph(self.context, self._without_checks(compiled.static.graph))
         return compiled.graph
 
     def __repr__(self) -> str:
@@ -122,7 +117,7 @@ class OnnxModel:
         options = {field.name: getattr(chosen, field.name) for field in fields(chosen)}
         own_device = options.pop("device") is not None  # which cannot travel
         backend = self.context.backend if own_device else self.context._requested_backend
-        return _reload, (self._source.name, backend, options)
+        return _reload, (self._source.portable, backend, options)
 
     @property
     def _path(self) -> Path:
@@ -131,17 +126,26 @@ class OnnxModel:
     def _specialise(self, inputs: Mapping[str, Any]) -> Specialisation:
         """The graph for these inputs, not compiled."""
         arrays = self._checked(inputs)
-        graph, tensors = self._translator.with_values(arrays, self._translator.translate)
-        values = {
-            name: x._value for name, it in tensors.items() if (x := it.operand or it.constant)
-        }
-        return Specialisation(graph, _feed(graph, arrays), values)
+        static = self._translator.with_values(arrays, self._translator.translate)
+        graph = self._without_checks(static.graph)
+        return Specialisation(graph, _feed(graph, arrays), static.tensors)
+
+    def _without_checks(self, graph: Graph) -> Graph:
+        outputs = {name: it for name, it in graph.outputs.items() if name in self._outputs}
+        return Graph.reaching(graph.inputs, graph.nodes, outputs)
 
     def _import_into(
         self, builder: MLGraphBuilder, operands: Mapping[str, MLOperand]
     ) -> dict[str, MLOperand]:
         """Add the model's nodes to a caller's builder, reading from its operands."""
-        return self._translator.add_to(builder, operands)
+        graph = self._translator.static_graph({k: it.shape for k, it in operands.items()}).graph
+        graph = self._without_checks(graph)
+        made = {value: operands[name] for name, value in graph.inputs.items()}
+        for node in graph.nodes:
+            given = {k: made.get(it) or MLOperand(builder, it) for k, it in node.inputs.items()}
+            outputs = builder._add_node(node.op, node.label, given, node.options)
+            made.update(zip(node.outputs, outputs, strict=True))
+        return {name: made[value] for name, value in graph.outputs.items()}
 
     def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         check_names("input", inputs, self._inputs)
@@ -153,14 +157,9 @@ class OnnxModel:
         with self._lock:
             compiled = self._graphs.pop(key, None)
             if compiled is None or (compiled.graph and compiled.graph._source is None):
-                graph, tensors = self._translator.translate(shapes, values)
-                compiled = _Compiled(
-                    MLGraph(self.context, graph) if graph.outputs else None,
-                    {
-                        name: (tensors[name].shape, tensors[name].data_type)
-                        for name in self._outputs
-                    },
-                )
+                static = self._translator.translate(shapes, values)
+                graph = MLGraph(self.context, static.graph) if static.graph.outputs else None
+                compiled = _Compiled(graph, static)
             self._graphs[key] = compiled
             if len(self._graphs) > GRAPHS_KEPT:
                 self._graphs.popitem(last=False)  # freed once no caller holds it either
@@ -168,8 +167,11 @@ class OnnxModel:
 
 
 def _feed(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: arrays[name].view(value.data_type) for name, value in graph.inputs.items()}
+    return {
+        name: arrays[name].astype(value.data_type, copy=False)
+        for name, value in graph.inputs.items()
+    }
 
 
-def _reload(source: str, backend: str, options: Mapping[str, Any]) -> OnnxModel:
+def _reload(source: str | bytes, backend: str, options: Mapping[str, Any]) -> OnnxModel:
     return load_onnx(source, create_context(backend, **options))

@@ -1,6 +1,6 @@
 """From protobuf messages to checked, sorted and fused bodies."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -49,13 +49,13 @@ def _schema(op: str, opset: int) -> OpSchema | None:
         return None
 
 
-def parse_model(model: onnx.ModelProto, weights: WeightReader) -> Body:
+def parse_model(model: onnx.ModelProto, weights: WeightReader, overridden: Collection[str]) -> Body:
     opsets = _opsets(model.opset_import)
     if not opsets:
         raise OperationError("it names no opset, and may be truncated")
     if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
         raise NotSupportedError(f"opset {opsets['']} is newer than the onnx package's, {newest}")
-    body = _Parser(weights, model.functions).graph(model.graph, _Scope(opsets))
+    body = _Parser(weights, model.functions).graph(model.graph, _Scope(opsets), overridden)
     return _self_contained(body, "the graph")
 
 
@@ -80,10 +80,12 @@ class _Parser:
         self._calls: dict[Hashable, tuple[Body, int]] = {}  # with their sizes when expanded
         self._node_count = 0
 
-    def graph(self, graph: GraphProto, scope: _Scope) -> Body:
+    def graph(self, graph: GraphProto, scope: _Scope, overridden: Collection[str] = ()) -> Body:
         arrays = {tensor.name: self._weights.dense(tensor) for tensor in graph.initializer}
         arrays |= {it.values.name: self._weights.sparse(it) for it in graph.sparse_initializer}
-        constants = {name: Tensor.known(array) for name, array in arrays.items()}
+        constants = {
+            name: Tensor.known(it) for name, it in arrays.items() if name not in overridden
+        }
         inputs = [value.name for value in graph.input if value.name not in constants]
         return self._body(inputs, constants, graph.node, [it.name for it in graph.output], scope)
 
@@ -154,9 +156,11 @@ class _Parser:
         opset = scope.opsets.get("", 0)
         schema = _schema(op, opset)
         if schema is None:
-            function = self._functions.get((op, proto.overload))
-            body = self._local_function(op, function, arguments, scope) if function else None
-            return Node(op, label, inputs, outputs, function=body)
+            if function := self._functions.get((op, proto.overload)):
+                body = self._local_function(op, function, arguments, scope)
+                return Node(op, label, inputs, outputs, function=body)
+            attributes = {it.name: self._attribute(it, scope) for it in arguments}
+            return Node(op, label, inputs, outputs, attributes, opset)
         _check_against(schema, label, inputs, outputs, arguments)
         attributes = {it.name: self._attribute(it, scope) for it in arguments}
         serialized = b""

@@ -7,6 +7,7 @@ from nnapi._errors import NotSupportedError
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.converters import CONVERTERS
 from nnapi._onnx.converters.control_flow import CONTROL_FLOW
+from nnapi._onnx.converters.registry import WITHOUT_SCHEMA
 from nnapi._onnx.definitions import has_definition
 
 
@@ -49,7 +50,7 @@ def check_support(body: Body) -> None:
 
 def reason_to_refuse(node: Node) -> str | None:
     converter = CONVERTERS.get(node.op)
-    if node.schema is None and not node.is_fused:
+    if node.schema is None and not node.is_fused and node.op not in WITHOUT_SCHEMA:
         return "an operator of another domain" if "." in node.op else "not in the model's opset"
     if converter is None and node.op not in CONTROL_FLOW and not has_definition(node):
         return "no WebNN equivalent"

@@ -1,17 +1,17 @@
 """An ONNX tensor during import: an array that is already known, or an operand."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from nnapi._api.operand import MLOperand
-from nnapi._api.tensor import MLTensor
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import DATA_TYPES, Array, Shape
+from nnapi._graph.graph import Value
 from nnapi._graph.limits import MAX_RANK, MAX_TENSOR_BYTES
 
 # Known arrays up to this size are folded with NumPy. Larger ones are left to the compiler, which
@@ -19,7 +19,12 @@ from nnapi._graph.limits import MAX_RANK, MAX_TENSOR_BYTES
 SMALL = 4096
 
 # The ONNX types that a graph can hold, each with the WebNN type that holds it.
-STORED_AS = {**{name: name for name in DATA_TYPES}, "bool": "uint8"}
+STORED_AS = {
+    **{name: name for name in DATA_TYPES},
+    "bool": "uint8",
+    "int16": "int32",
+    "uint16": "int32",
+}
 _NAMES = {np.dtype(name): name for name in STORED_AS}  # `dtype.name` is slow
 
 
@@ -31,7 +36,8 @@ class Tensor:
     data_type: str  # NumPy's name for the ONNX type
     array: Array | None = None
     operand: MLOperand | None = None
-    constant: MLTensor | None = None  # the array, once a graph has used it
+    constant: Value | None = None  # the array, once a graph has used it
+    derived: dict[Hashable, "Tensor"] = field(default_factory=dict)  # see `Emitter.derived`
 
     @classmethod
     def known(cls, data: Any) -> Self:

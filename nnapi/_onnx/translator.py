@@ -1,42 +1,97 @@
-"""From a model's body and one set of inputs to a graph, and who is at fault if there is none."""
+"""From a model's file and its input shapes to a graph, with no context."""
 
 import threading
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
-from nnapi._api.arrays import check_names
-from nnapi._api.builder import MLGraphBuilder
-from nnapi._api.context import MLContext
-from nnapi._api.operand import MLOperand
-from nnapi._errors import NotSupportedError, OperationError
+from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array, Shape
-from nnapi._graph.graph import Graph
-from nnapi._onnx.body import Body, Node
-from nnapi._onnx.emitter import ConstantPool, Emitter, NeedsValuesError
+from nnapi._graph.graph import Graph, Value
+from nnapi._graph.limits import MAX_TENSOR_BYTES
+from nnapi._onnx.body import Node
+from nnapi._onnx.bounds import IndexBound
+from nnapi._onnx.emitter import ConstantPool, Emitter, NeedsValuesError, Operand, value_of
 from nnapi._onnx.importer import MisfitError, import_body
-from nnapi._onnx.signature import TensorSpec, check_shape
+from nnapi._onnx.parsing import parse_model
+from nnapi._onnx.signature import all_shapes, declared
+from nnapi._onnx.source import ModelSource, Source
+from nnapi._onnx.support import check_support
 from nnapi._onnx.tensor import STORED_AS, Tensor, check_limits
+from nnapi._onnx.weights import WeightReader
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class StaticGraph:
+    """A whole model as one graph.
+
+    The graph holds each type as `STORED_AS` says. It leaves out the inputs that nothing reads and
+    the tensors that are empty, and has an extra output for each bound on computed indices.
+    """
+
+    graph: Graph
+    inputs: dict[str, tuple[Shape, str]]  # every one of the model's, with the file's type
+    outputs: dict[str, tuple[Shape, str]]
+    bounds: tuple[IndexBound, ...]
+    tensors: dict[str, Value]  # by their ONNX names
+
+
 class Translator:
-    """Any thread may use it. Its graphs share their constants."""
+    """A parsed model. Any thread may use it. Its graphs share their constants."""
 
     def __init__(
         self,
-        name: str,
-        body: Body,
-        inputs: Mapping[str, TensorSpec],
-        outputs: Mapping[str, TensorSpec],
-        context: MLContext,
+        source: ModelSource,
+        max_tensor_bytes: int = MAX_TENSOR_BYTES,
+        overridden: Collection[str] = (),
     ) -> None:
-        self._name, self._body, self._inputs, self._outputs = name, body, inputs, outputs
-        self._pool = ConstantPool(context)
+        """`overridden` names the initializers that are to be inputs instead."""
+        self.source = source
+        try:
+            proto = source.read()
+            self.body = parse_model(proto, WeightReader(source), overridden)
+            check_support(self.body)
+            fed = set(self.body.inputs)
+            self.inputs = declared("input", (it for it in proto.graph.input if it.name in fed))
+            self.outputs = declared("output", proto.graph.output)
+        except (OperationError, ValueError, TypeError, IndexError) as error:
+            raise OperationError(f"cannot load {source.name!r}: {error}") from None
+        self.overridable = frozenset(it.name for it in proto.graph.input) - fed
+        self.pool = ConstantPool(max_tensor_bytes)
         self._lock = threading.Lock()  # an import notes constants and expansions in the body
         self.deciding: frozenset[str] = frozenset()  # inputs whose values are part of a graph
+
+    @classmethod
+    def read(cls, source: Source) -> Self:
+        return cls(ModelSource.find(source))
+
+    def overriding(self, names: Collection[str]) -> "Translator":
+        """The model with those initializers as inputs. It shares the other weights."""
+        other = Translator(self.source, self.pool.max_tensor_bytes, names)
+        shared = {
+            name: self.body.constants.get(name, it) for name, it in other.body.constants.items()
+        }
+        other.body, other.pool, other._lock = (
+            replace(other.body, constants=shared),
+            self.pool,
+            self._lock,
+        )
+        return other
+
+    def static_graph(
+        self, shapes: Mapping[str, Iterable[int]], values: Mapping[str, Array] | None = None
+    ) -> StaticGraph:
+        """Named sizes carry over to the inputs left out. Inputs with `values` become constants."""
+        values = dict(values or {})
+        given = {**shapes, **{name: it.shape for name, it in values.items()}} if values else shapes
+        try:
+            return self.translate(all_shapes(self.inputs, given), values)
+        except NeedsValuesError as error:
+            raise TypeError(f"{error}, so shapes alone give no graph; use run()") from None
 
     def with_values(
         self, arrays: Mapping[str, Array], make: Callable[[dict[str, Shape], dict[str, Array]], T]
@@ -49,14 +104,11 @@ class Translator:
             except NeedsValuesError as error:
                 self.deciding = self.deciding.union(error.names)
 
-    def translate(
-        self, shapes: dict[str, Shape], values: dict[str, Array]
-    ) -> tuple[Graph, dict[str, Tensor]]:
-        """The graph, and every tensor by its ONNX name. Inputs with `values` become constants."""
-        emitter, inputs = Emitter(self._pool), {}
+    def translate(self, shapes: dict[str, Shape], values: dict[str, Array]) -> StaticGraph:
+        emitter, inputs = Emitter(self.pool), {}
         for name, shape in shapes.items():
-            data_type = self._inputs[name].data_type
-            check_limits(shape, data_type, self._pool.context._max_tensor_bytes)
+            data_type = self.inputs[name].data_type
+            check_limits(shape, data_type, self.pool.max_tensor_bytes)
             if name in values or 0 in shape:
                 inputs[name] = Tensor.known(
                     values[name] if name in values else np.zeros(shape, data_type)
@@ -64,52 +116,45 @@ class Translator:
             else:
                 operand = emitter.input(name, shape, STORED_AS[data_type])
                 inputs[name] = Tensor.computed(operand, data_type)
-        return self._import(emitter, inputs)
-
-    def add_to(
-        self, builder: MLGraphBuilder, operands: Mapping[str, MLOperand]
-    ) -> dict[str, MLOperand]:
-        check_names("input", operands, self._inputs)
-        emitter, inputs = Emitter(self._pool), {}
-        for name, spec in self._inputs.items():
-            value = emitter._inputs[name] = builder._value_of(f"input {name!r}", operands[name])
-            check_shape(name, value.shape, spec)
-            if value.data_type != STORED_AS[spec.data_type]:
-                raise TypeError(f"input {name!r}: expected {spec.data_type}, got {value.data_type}")
-            inputs[name] = Tensor.computed(emitter._operand(value), spec.data_type)
-        try:
-            graph, _ = self._import(emitter, inputs)
-        except NeedsValuesError as error:
-            raise NotSupportedError(str(error)) from None
-        builder._nodes.extend(graph.nodes)
-        return {name: builder._operand(value) for name, value in graph.outputs.items()}
-
-    def _import(
-        self, emitter: Emitter, inputs: Mapping[str, Tensor]
-    ) -> tuple[Graph, dict[str, Tensor]]:
         try:
             with self._lock:
-                tensors = import_body(emitter, self._body, inputs)
+                tensors = import_body(emitter, self.body, inputs)
         except MisfitError as error:
             raise self._blame(error, inputs) from error.__cause__
-        outputs, given = {}, set(emitter._inputs.values())
-        for name, spec in self._outputs.items():
+        outputs, given = {}, {value: name for name, value in emitter.recorder.inputs.items()}
+        for name, spec in self.outputs.items():
             if (found := tensors[name].data_type) != spec.data_type:
                 raise self._unbuildable(f"the output {name!r} is {found}, not {spec.data_type}")
             if tensors[name].size:
                 operand = emitter.operand(tensors[name])
-                if operand._value.constant or operand._value in given:
+                if value_of(operand).constant or value_of(operand) in given:
                     emitter.node = Node("Identity", f"Identity {name}", (), ())
                     operand = emitter.identity(operand)
                 outputs[name] = operand
-        return emitter.graph(outputs), tensors
+        bounds = []
+        for number, (value, bound) in enumerate(emitter.index_uses):
+            name = given.get(value, f"nnapi:indices {number}")
+            if value not in given:
+                outputs[name] = Operand(emitter, value)
+            bounds.append(replace(bound, tensor=name))
+        return StaticGraph(
+            emitter.graph(outputs),
+            {name: (it.shape, it.data_type) for name, it in inputs.items()},
+            {name: (tensors[name].shape, tensors[name].data_type) for name in self.outputs},
+            tuple(bounds),
+            {
+                name: value
+                for name, it in tensors.items()
+                if (value := value_of(it.operand) if it.operand else it.constant)
+            },
+        )
 
     def _blame(self, error: MisfitError, inputs: Mapping[str, Tensor]) -> Exception:
         """If the caller had no sizes to choose, the fault is the file's."""
-        if not self.deciding and all(self._inputs[it].shape == inputs[it].shape for it in inputs):
+        if not self.deciding and all(self.inputs[it].shape == inputs[it].shape for it in inputs):
             return self._unbuildable(str(error))
         shapes = ", ".join(f"{name!r}: {list(tensor.shape)}" for name, tensor in inputs.items())
         return TypeError(f"the model does not take these inputs ({shapes}): {error}")
 
     def _unbuildable(self, problem: str) -> OperationError:
-        return OperationError(f"the model {self._name!r} cannot be built: {problem}")
+        return OperationError(f"the model {self.source.name!r} cannot be built: {problem}")

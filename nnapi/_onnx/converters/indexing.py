@@ -34,25 +34,27 @@ def gather(b: Emitter, x: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
     shape = [*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]]
     check_limits(shape, x.data_type)
     if known is not None:
-        if known.size and not -size <= known.min() <= known.max() < size:
-            raise ValueError(f"an index is out of range for an axis of size {size}")
+        b.index_bound(size).check(known)
         array = x.foldable
         if array is not None and (math.prod(shape) <= SMALL or x.data_type not in STORED_AS):
             return np.asarray(array.take(known, axis))
         if known.size == 1:
             return b.as_shape(b.part(b.operand(x), axis, known.item() % size, 1), shape)
+    b.check_indices(b.operand(indices), size)
     return b.gather(b.operand(x), b.operand(indices), axis=axis)
 
 
 @converts("GatherElements")
 def gather_elements(b: Emitter, x: MLOperand, indices: MLOperand, *, axis: int = 0) -> Result:
     axis = axis_in(len(x.shape), axis)
+    b.check_indices(indices, x.shape[axis])
     return b.gather_elements(matching_part(b, x, indices, axis), indices, axis=axis)
 
 
 @converts("GatherND")
 def gather_nd(b: Emitter, x: MLOperand, indices: MLOperand, *, batch_dims: int = 0) -> Result:
     rank, column = len(indices.shape), [*indices.shape[:-1], 1]
+    b.check_indices(indices, *x.shape[batch_dims : batch_dims + indices.shape[-1]])
     batches = [
         b.expand(b.positions(size, axis, rank, indices.data_type), column)
         for axis, size in enumerate(x.shape[:batch_dims])

@@ -146,6 +146,7 @@ def roi_align(
     shifts = {"half_pixel": 0.5, "output_half_pixel": 0, "": 0.5 if b.node.opset >= 16 else 0}
     shift = choice("coordinate_transformation_mode", coordinate_transformation_mode, shifts)
     count, (batch, channels, *sizes) = rois.shape[0], x.shape
+    b.check_indices(batch_indices, batch, from_end=False)
     corners = b.reshape(b.as_type(rois, "float32") * spatial_scale - shift, [count, 4, 1, 1])
     left, top, right, bottom = b.split(corners, 4, axis=1)
     images = b.reshape(b.cast(batch_indices, "float32"), [count, 1, 1, 1])

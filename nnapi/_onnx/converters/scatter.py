@@ -66,6 +66,7 @@ def scatter_elements(
         return x
     axis = axis_in(x.rank, axis)
     whole, places, values = map(b.operand, (x, indices, updates))
+    b.check_indices(places, x.shape[axis])
     part = matching_part(b, whole, places, axis)
     if reduction == "none":
         part = b.scatter_elements(part, places, values, axis=axis)
@@ -90,6 +91,7 @@ def scatter_nd(
     if not updates.size:
         return x
     whole, places, values = map(b.operand, (x, indices, updates))
+    b.check_indices(places, *x.shape[: indices.shape[-1]])
     if reduction == "none":
         return b.scatter_nd(whole, places, values)
     depth, count = indices.shape[-1], math.prod(indices.shape[:-1])
@@ -121,6 +123,7 @@ def tensor_scatter(
         places = places + b.reshape(starts, along(0, rank, cache.shape[0]))
     if choice("mode", mode, {"linear": False, "circular": True}):
         places = remainder(b, places, b.constant(cache.shape[axis], "int64"), sign_of_divisor=True)
+    b.check_indices(places, cache.shape[axis], from_end=False)
     places = b.expand(places, update.shape)
     return b.scatter_elements(b.operand(cache), places, b.operand(update), axis=axis)
 
@@ -140,6 +143,7 @@ def max_unpool(
     sizes = [(it.size - 1) * it.stride + it.kernel - it.before - it.after for it in windows]
     shape = output_shape or [*x.shape[:2], *sizes]
     check_limits(shape, x.data_type)
+    b.check_indices(indices, math.prod(shape), from_end=False)
     zeros = b.expand(b.constant(0, x.data_type), [math.prod(shape)])
     row = [math.prod(x.shape)]
     return b.reshape(b.scatter_elements(zeros, b.reshape(indices, row), b.reshape(x, row)), shape)
