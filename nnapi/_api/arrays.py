@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nnapi._graph.data_types import FLOAT_TYPES, Array, integer_range
+from nnapi._graph.data_types import (
+    FLOAT_TYPES,
+    PACKED_TYPES,
+    Array,
+    Shape,
+    integer_range,
+    numpy_type,
+)
 from nnapi._graph.graph import Value
 
 _BYTES = (bytes, bytearray, memoryview)
@@ -23,18 +30,35 @@ def as_numpy(data: Any) -> Array:
 
 
 def as_array(data: Any, data_type: str) -> Array:
-    """An array of exactly that type. Typed data is only ever widened, within its family."""
+    """An array of exactly that type, with one item for each element."""
+    return _converted(_convertible(data, data_type), data_type)
+
+
+def _convertible(data: Any, data_type: str) -> Array:
+    """The data as it lies, if it may be converted. It is only ever widened, within its family.
+
+    NumPy has no 4-bit types of its own, so any integers may stand for those.
+    """
     if isinstance(data, list | tuple) or type(data) in (bool, int, float):
         return _from_numbers(data, data_type)
     array = as_numpy(data)
-    target = np.dtype(data_type)
-    if array.dtype != target and not (
+    target = np.dtype(numpy_type(data_type))
+    if array.dtype.name != data_type and not (
         _FAMILIES.get(array.dtype.kind) == _FAMILIES[target.kind]
-        and np.can_cast(array.dtype, target)
+        and (data_type in PACKED_TYPES or np.can_cast(array.dtype, target))
     ):
         given = type(data).__name__ if array.dtype.kind in "OSU" else array.dtype.name
         raise TypeError(f"expected {data_type} data, got {given}")
-    array = np.asarray(array, target, order="C")
+    return array
+
+
+def _converted(array: Array, data_type: str) -> Array:
+    if data_type in PACKED_TYPES and array.dtype.name != data_type:
+        low, high = integer_range(data_type)
+        for extreme in (array.min(), array.max()):
+            if not low <= int(extreme) <= high:
+                raise TypeError(f"the {array.dtype.name} {extreme} does not fit {data_type}")
+    array = np.asarray(array, numpy_type(data_type), order="C")
     return array if array.flags.aligned else array.copy()
 
 
@@ -57,39 +81,52 @@ def _from_numbers(numbers: Any, data_type: str) -> Array:
     for number in exact.flat:
         if not isinstance(number, int | np.integer | np.bool_) or not low <= int(number) <= high:
             raise TypeError(f"the {type(number).__name__} {number!r} does not fit {data_type}")
-    return exact.astype(data_type)
+    return exact.astype(numpy_type(data_type))
 
 
 def as_input(name: str, data: Any, expected: Value) -> Array:
-    """The array for a graph's input, whose shape must match exactly."""
+    """The stored array for a graph's input: one of exactly its shape, or 4-bit data's bytes."""
     try:
-        array = as_array(data, expected.data_type)
+        if expected.data_type in PACKED_TYPES and _is_bytes(data, expected):
+            return _from_bytes(data, expected)
+        return _from_elements(data, expected, [expected.shape])
     except TypeError as error:
         raise TypeError(f"input {name!r}: {error}") from None
-    if array.shape != expected.shape:
-        raise TypeError(
-            f"input {name!r}: expected shape {list(expected.shape)}, got {list(array.shape)}"
-        )
-    return array
 
 
 def as_contents(data: Any, expected: Value) -> Array:
-    """What fills a tensor: an array of its shape, its elements in one row, or its bytes."""
-    if isinstance(data, _BYTES) and memoryview(data).format == "B":
-        data = np.frombuffer(bytes(data), np.uint8)
-        is_bytes = True
-    else:
-        is_row = isinstance(data, np.ndarray) and data.shape == (expected.nbytes,)
-        is_bytes = is_row and data.dtype == np.uint8 and expected.size != expected.nbytes
-    if is_bytes:
-        if data.size != expected.nbytes:
-            raise TypeError(f"{expected} takes {expected.nbytes} bytes, got {data.size}")
-        array: Array = np.ascontiguousarray(data).view(expected.data_type)
-    else:
-        array = as_array(data, expected.data_type)
-    if array.shape not in (expected.shape, (expected.size,)):
+    """The stored array for a tensor: from one of its shape, its elements in a row, or its bytes."""
+    if _is_bytes(data, expected):
+        return _from_bytes(data, expected)
+    return _from_elements(data, expected, [expected.shape, (expected.size,)])
+
+
+def _is_bytes(data: Any, expected: Value) -> bool:
+    if isinstance(data, _BYTES):
+        return memoryview(data).format == "B"
+    if not isinstance(data, np.ndarray) or data.dtype != np.uint8:
+        return False
+    if expected.data_type in PACKED_TYPES:
+        return data.size == expected.nbytes
+    return data.shape == (expected.nbytes,) and expected.size != expected.nbytes
+
+
+def _from_bytes(data: Any, expected: Value) -> Array:
+    if (nbytes := memoryview(data).nbytes) != expected.nbytes:
+        raise TypeError(f"{expected} takes {expected.nbytes} bytes, got {nbytes}")
+    row = np.frombuffer(bytes(data), np.uint8) if isinstance(data, _BYTES) else data.ravel()
+    stored = expected.stored
+    return row.view(stored.data_type).reshape(stored.shape)
+
+
+def _from_elements(data: Any, expected: Value, shapes: Collection[Shape]) -> Array:
+    array = _convertible(data, expected.data_type)
+    if array.shape not in shapes:  # before the copy, which for a broadcast view may be huge
         raise TypeError(f"expected shape {list(expected.shape)}, got {list(array.shape)}")
-    return array.reshape(expected.shape)
+    array = _converted(array, expected.data_type)
+    return expected.packed(
+        array if array.shape == expected.shape else array.reshape(expected.shape)
+    )
 
 
 def check_names(role: str, given: object, expected: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nnapi._api.arrays import as_array, as_contents, as_numpy
 from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import cast_number, data_type_name
+from nnapi._graph.data_types import PACKED_TYPES, cast_number, data_type_name, numpy_type
 from nnapi._graph.graph import Value
 from nnapi._graph.validation import checked_value
 
@@ -28,8 +28,10 @@ def constant_value(
         raise TypeError("bytes need a shape")
     name = data_type_name(data_type)
     if is_number or isinstance(data, np.integer | np.floating):
-        data = np.array(cast_number(data if is_number else data.item(), name), name)
+        data = np.array(cast_number(data if is_number else data.item(), name), numpy_type(name))
     elif isinstance(data, list | tuple):
         data = as_array(data, name)
+        if name in PACKED_TYPES:
+            data = data.astype(np.int8)  # since uint8 might be taken for packed bytes
     value = checked_value(as_numpy(data).shape if shape is None else shape, name, max_bytes)
     return Value(value.shape, name, Constant.of(as_contents(data, value).copy()))

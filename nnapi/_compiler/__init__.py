@@ -2,11 +2,11 @@
 
 from nnapi._compiler.lowering import lower
 from nnapi._compiler.passes import PASSES
-from nnapi._compiler.program import Program
+from nnapi._compiler.program import Program, Takes, is_basic
 from nnapi._graph.graph import Graph
 
 
-def compile_graph(graph: Graph) -> Program:
+def compile_graph(graph: Graph, takes: Takes = is_basic) -> Program:
     program = lower(graph)
     for optimise in PASSES:
         program = optimise(program)

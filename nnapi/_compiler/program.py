@@ -1,17 +1,18 @@
 """What a graph is lowered to: a list of steps over buffers, which a backend has kernels for.
 
-A view is dense and starts its buffer unless its field says "strided". Only `Map`, `Gather` and
-`Scatter` meet float16 and 8-bit data. No step reads a buffer that it writes. Any view that is
-read may be of a constant.
+A view is dense and starts its buffer unless its field says "strided". `Map`, `Gather` and `Scatter`
+take every type; other steps meet float16 and 8-bit data only where a field says so. No step reads
+a buffer that it writes. Any view that is read may be of a constant.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from nnapi._compiler.expression import Expression, Instruction, flatten
+from nnapi._compiler.quantized import Quantization, Quantized
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.graph import Node
 
@@ -20,6 +21,7 @@ MAX_MAP_INSTRUCTIONS = 64
 MAX_MAP_RANK = 16  # blockwise quantization and tile split each of eight axes in two
 
 Pair = tuple[int, int]
+Weights: TypeAlias = View | Quantized  # a view is float32, or else a float16 constant
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,8 +41,9 @@ class Step:
         return 0
 
 
-def _present(*views: View | None) -> tuple[View, ...]:
-    return tuple([view for view in views if view is not None])
+def _present(*operands: Weights | None) -> tuple[View, ...]:
+    groups = [it.views if isinstance(it, Quantized) else (it,) for it in operands if it]
+    return tuple([view for group in groups for view in group])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,6 +85,21 @@ class Gather(Step):
     @property
     def inputs(self) -> tuple[View, ...]:
         return (self.table, self.indices)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lookup(Step):
+    """float32 `output[c, k] = table[0, 0, k, indices[c]]`: the rows of an embedding.
+
+    The table is stated as a `MatMul`'s `b`, so that one packed copy can serve both.
+    """
+
+    table: Weights  # [1, 1, k, n], constant; a view is strided
+    indices: View  # [count], int32 in [0, n)
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return _present(self.table, self.indices)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -132,32 +150,83 @@ class Scan(Step):
         return (self.input,)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FitRange(Step):
+    """The float32 `[scale, zero_point]` with which uint8 codes span a float32 `[size]`.
+
+        low, high = min(0, *input), max(0, *input)
+        scale = (high - low) / 255, or 1 where that is 0
+        zero_point = round_even(clamp(-low / scale, 0, 255))
+
+    Divisions round correctly. The result is unspecified if an element is not finite.
+    """
+
+    input: View
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return (self.input,)
+
+
 @dataclass(frozen=True)
 class Epilogue:
-    """`activation(product * scale + bias + residual)`, applied as the result is stored."""
+    """`y = activation(product * scale + bias + residual) * gate`, applied as `y` is stored.
+
+    The output of an integer product may be int8 or uint8. It gets
+    `saturate(round_even(y) + zero_point)`, and the activation is then `none` or `clamp`.
+    """
 
     scale: float = 1.0
     bias: View | None = None  # [last axis of the output]
     residual: View | None = None  # the output's shape; strided, with a last stride of 1
-    activation: Literal["none", "clamp", "gelu"] = "none"
+    activation: Literal["none", "clamp", "gelu", "silu", "hard_swish"] = "none"
     bounds: tuple[float, float] = (-math.inf, math.inf)  # of the clamp, which keeps NaN
+    gate: View | None = None  # laid out as a residual is; no step has both
+    zero_point: int = 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MatMul(Step):
-    """Batched float32 matrix product, which 1x1 convolutions become too.
+class Product(Step):
+    """Sums of an input `x` times weights `w`, in float32, which a kernel decodes as it goes.
 
-    The output `[b0, b1, m, n]` is strided, with a last stride of 1. When `b` is the same for all
-    batches they are folded into `m`, if `a`'s strides allow it.
+    With a `quantization` it is an integer product. The weights are then int8 codes with one block
+    and float32 scales, and the sum is exact, since the compiler has checked that it fits int32:
+
+        product[n] = float32(sum((x_code[k] - x_zero_point) * (code[n, k] - zero_points[n])))
+                     * (x_scale * scales[n])
     """
 
-    a: View  # [b0, b1, m, k], strided, with no negative stride
-    b: View  # [b0, b1, k, n], likewise
+    quantization: Quantization | None = None
     epilogue: Epilogue = field(default_factory=Epilogue)
 
     @property
+    def operands(self) -> tuple[View, Weights]:
+        raise NotImplementedError
+
+    @property
     def inputs(self) -> tuple[View, ...]:
-        return _present(self.a, self.b, self.epilogue.bias, self.epilogue.residual)
+        epilogue, parameters = self.epilogue, self.quantization and self.quantization.parameters
+        return _present(*self.operands, parameters, epilogue.bias, epilogue.residual, epilogue.gate)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatMul(Product):
+    """Batched matrix product, which 1x1 convolutions become too.
+
+    The output `[b0, b1, m, n]` is strided, with a last stride of 1. When `b` is the same for all
+    batches they are folded into `m`, if `a`'s strides allow it. They always are for a `Quantized`.
+
+    With `may_quantize`, a kernel may first round each element of `a` to a multiple of
+    `max(abs(run)) / 127`, for runs of its choice within a row.
+    """
+
+    a: View  # [b0, b1, m, k], strided, with no negative stride
+    b: Weights  # [b0, b1, k, n], likewise
+    may_quantize: bool = False
+
+    @property
+    def operands(self) -> tuple[View, Weights]:
+        return self.a, self.b
 
     @property
     def flops(self) -> int:
@@ -165,26 +234,26 @@ class MatMul(Step):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Conv(Step):
-    """float32 convolution between `[batch, height, width, channels]` tensors.
+class Conv(Product):
+    """Convolution between `[batch, height, width, channels]` tensors.
 
     Tap `t` of output row `y` reads input row `y * stride + t * dilation - padding`. If
     `transposed`, it reads row `(y + padding - t * dilation) / stride` where that divides. Rows
-    outside the input are zeros; columns go likewise. The epilogue's residual is dense.
+    outside the input are zeros, whose code is the zero point; columns go likewise. The epilogue's
+    residual and gate are dense.
     """
 
     input: View
-    filter: View  # [height, width, input channels / groups, output channels]
+    filter: Weights  # [height, width, input channels / groups, output channels]
     groups: int
     strides: Pair
     dilations: Pair
     padding: Pair  # top, left
     transposed: bool = False
-    epilogue: Epilogue = field(default_factory=Epilogue)
 
     @property
-    def inputs(self) -> tuple[View, ...]:
-        return _present(self.input, self.filter, self.epilogue.bias, self.epilogue.residual)
+    def operands(self) -> tuple[View, Weights]:
+        return self.input, self.filter
 
     @property
     def flops(self) -> int:
@@ -224,16 +293,64 @@ class Softmax(Step):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Normalize(Step):
-    """`(x - mean) / sqrt(variance + epsilon) * scale + bias` along each row of `[rows, size]`."""
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias` along each row of `[rows, size]`.
+
+    If not `centred`, the mean is taken as 0, in the variance too. That is RMS norm.
+    """
 
     input: View
     epsilon: float
     scale: View | None = None  # [size]
     bias: View | None = None  # [size]
+    centred: bool = True
 
     @property
     def inputs(self) -> tuple[View, ...]:
         return _present(self.input, self.scale, self.bias)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Attention(Step):
+    """`softmax(queries @ keys.T * scale + mask) @ values`, with no matrix of scores in memory.
+
+    Every view is float32 and strided, with a last stride of 1 and none that is negative. Query
+    head `h` uses key head `h // (heads / key heads)`. Widths are at most 256.
+
+    Where the mask is float32's lowest number or -inf, it is the score, even if the product is not
+    finite. With `causal`, query `i` sees only keys `j <= i + key count - query count`, of which
+    there is at least one, and the others need not be read.
+    """
+
+    queries: View  # [batch, heads, query count, width]
+    keys: View  # [batch, key heads, key count, width]
+    values: View  # [batch, key heads, key count, value width]
+    mask: View | None = None  # [batch, heads, query count, key count], often broadcast
+    scale: float = 1.0
+    causal: bool = False
+    zeroes_nan: bool = False  # whether a row of the softmax that is NaN counts as zeros
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return _present(self.queries, self.keys, self.values, self.mask)
+
+    @property
+    def flops(self) -> int:
+        return 2 * (self.queries.size + self.output.size) * self.keys.shape[2]
+
+
+# Whether a backend has a kernel for a step. It is asked about all that `is_basic` is false for.
+Takes: TypeAlias = Callable[[Step], bool]
+
+
+def is_basic(step: Step) -> bool:
+    """Whether every backend must take the step. The compiler can do without any other."""
+    if isinstance(step, Product):
+        weights, epilogue = step.operands[1], step.epilogue
+        is_wide = isinstance(weights, View) and weights.data_type == "float32"
+        return is_wide and epilogue.activation in ("none", "clamp", "gelu") and not epilogue.gate
+    if isinstance(step, Normalize):
+        return step.centred
+    return not isinstance(step, Lookup | FitRange | Attention)
 
 
 @dataclass(frozen=True, eq=False)

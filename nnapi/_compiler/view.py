@@ -18,6 +18,7 @@ class Buffer:
     data_type: str
     size: int
     constant: Constant | None = None  # reads as `size` elements, in any shape
+    is_half: bool = False  # a float16 tensor held in float32, which a backend may round to float16
 
     @property
     def nbytes(self) -> int:

@@ -33,14 +33,16 @@ class Sketch(MLGraphBuilder):
         self._all_variable = all_variable
         self.feeds: dict[str, Array] = {}
 
-    def variable(self, array: Array) -> MLOperand:
+    def variable(self, array: Array, data_type: str = "") -> MLOperand:
         name = f"input{len(self.feeds)}"
         self.feeds[name] = array
-        return self.input(name, array.shape, array.dtype)
+        return self.input(name, array.shape, data_type or array.dtype)
 
-    def weight(self, array: Array) -> MLOperand:
+    def weight(self, array: Array, data_type: str = "") -> MLOperand:
         """A constant, unless this run makes every operand variable."""
-        return self.variable(array) if self._all_variable else self.constant(array)
+        if self._all_variable:
+            return self.variable(array, data_type)
+        return self.constant(array, data_type or array.dtype)
 
 
 @dataclass(frozen=True)

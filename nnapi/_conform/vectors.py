@@ -13,7 +13,7 @@ import numpy as np
 from nnapi import MLContext, MLGraphBuilder, MLOperand
 from nnapi._conform.case import Case, GraphCase, Sketch
 from nnapi._conform.judge import Expected
-from nnapi._graph.data_types import FLOAT_TYPES, Array
+from nnapi._graph.data_types import FLOAT_TYPES, Array, numpy_type
 
 Json = Mapping[str, Any]
 
@@ -71,9 +71,9 @@ def _records(folder: Path) -> Iterator[tuple[str, Json]]:
 
 
 def _defined_graphs(folder: Path) -> Iterator[tuple[str, Json]]:
-    """Leaves out browsers' 4-bit types, and results that the specification does not define."""
+    """Leaves out results that the specification does not define."""
     for name, record in _records(folder / "conformance"):
-        if "extension" not in record and "implementationDefined" not in record:
+        if "implementationDefined" not in record:
             yield name, record
 
 
@@ -87,8 +87,11 @@ def _draw(record: Json, sketch: Sketch) -> dict[str, MLOperand]:
     operands = {}
     for name, tensor in record["inputs"].items():
         add = sketch.weight if tensor["constant"] else sketch.variable
+        data_type = tensor["dataType"]
         with np.errstate(over="ignore"):
-            operands[name] = add(_elements(tensor).astype(tensor["dataType"], order="C"))
+            operands[name] = add(
+                _elements(tensor).astype(numpy_type(data_type), order="C"), data_type
+            )
     for call in record["operators"]:
         operands.update(zip(call["outputs"], _call(sketch, call, operands), strict=True))
     return {name: operands[name] for name in record["expectedOutputs"]}
@@ -97,14 +100,14 @@ def _draw(record: Json, sketch: Sketch) -> dict[str, MLOperand]:
 def _expected(record: Json) -> dict[str, Expected]:
     metric, tolerance = record["tolerance"]["metric"], record["tolerance"]["value"]
     return {
-        name: Expected(tensor["dataType"], _elements(tensor), metric, tolerance)
+        name: Expected(numpy_type(tensor["dataType"]), _elements(tensor), metric, tolerance)
         for name, tensor in record["expectedOutputs"].items()
     }
 
 
 def _elements(tensor: Json) -> Array:
     data_type, data = tensor["dataType"], tensor["data"]
-    parse, dtype = (float, "float64") if data_type in FLOAT_TYPES else (int, data_type)
+    parse, dtype = (float, "float64") if data_type in FLOAT_TYPES else (int, numpy_type(data_type))
     if isinstance(data, list):
         return np.array([parse(element) for element in data], dtype).reshape(tensor["shape"])
     return np.broadcast_to(np.array(parse(data), dtype), tensor["shape"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import ITEM_SIZES, Shape
+from nnapi._graph.data_types import ITEM_SIZES, PACKED_TYPES, Array, Shape, pack, unpack
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -15,7 +15,7 @@ class Value:
 
     shape: Shape
     data_type: str
-    constant: Constant | None = None  # reads as an array of this shape and type
+    constant: Constant | None = None  # reads as an array with the shape and type of `stored`
 
     @property
     def rank(self) -> int:
@@ -27,7 +27,25 @@ class Value:
 
     @property
     def nbytes(self) -> int:
+        if self.data_type in PACKED_TYPES:
+            return (self.size + 1) // 2
         return self.size * ITEM_SIZES[self.data_type]
+
+    @property
+    def stored(self) -> "Value":
+        """The array that a backend holds: for a 4-bit type, one row of its packed bytes."""
+        is_packed = self.data_type in PACKED_TYPES
+        return Value((self.nbytes,), "uint8", self.constant) if is_packed else self
+
+    def packed(self, elements: Array) -> Array:
+        """From an array with one item for each element to the stored one."""
+        return pack(elements) if self.data_type in PACKED_TYPES else elements
+
+    def unpacked(self, stored: Array) -> Array:
+        """From the stored array to one with an item for each element."""
+        if self.data_type not in PACKED_TYPES:
+            return stored
+        return unpack(stored, signed=self.data_type == "int4")[: self.size].reshape(self.shape)
 
     def __str__(self) -> str:
         return f"{self.data_type}{list(self.shape)}"
@@ -40,6 +58,9 @@ class Node:
     `inputs` holds the operands that were given, positional or optional; concat's are `inputs0`,
     `inputs1` and so on. `options` holds every other argument, with defaults resolved, lists as
     tuples, and numbers already cast to the operand's type.
+
+    `may_quantize` is no part of WebNN. It lets a matmul with quantized weights round each element
+    of `a` by up to 1/254 of the largest in its row, and a backend is free to ignore it.
     """
 
     op: str
@@ -47,6 +68,7 @@ class Node:
     options: Mapping[str, Any]
     outputs: tuple[Value, ...]
     label: str = ""
+    may_quantize: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)

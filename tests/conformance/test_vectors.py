@@ -10,7 +10,7 @@ AS_GIVEN = conformance_cases(FOLDER)
 
 
 def test_no_case_is_left_out():
-    assert len(AS_GIVEN) == 1715
+    assert len(AS_GIVEN) == 1729
 
 
 @pytest.mark.parametrize(

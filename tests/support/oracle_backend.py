@@ -9,7 +9,9 @@ class OracleExecutable:
         self.graph, self.spoil = graph, spoil
 
     def compute(self, inputs):
-        return {name: self.spoil(it) for name, it in evaluate(self.graph, inputs).items()}
+        graph = self.graph
+        results = evaluate(graph, {k: graph.inputs[k].unpacked(it) for k, it in inputs.items()})
+        return {k: graph.outputs[k].packed(self.spoil(it)) for k, it in results.items()}
 
     def profile(self, inputs):
         return []

@@ -75,38 +75,4 @@ def _formula(emitter: Emitter, operands: Operands) -> Result:
     return FORMULAS[emitter.node.op](*map(load, operands.values()), **emitter.options)
 
 
-def _in_blocks(emitter: Emitter, operands: Operands) -> list[Expression]:
-    """Input, scale and zero point, with each axis split so that a block's scale broadcasts."""
-    blocks = operands["scale"].shape
-    loads = []
-    for view in operands.values():
-        split = [(count, size // count) for size, count in zip(view.shape, blocks, strict=True)]
-        loads.append(load(emitter.reshape(view, [size for pair in split for size in pair])))
-    return loads
-
-
-def _exact_type(quantized_type: str) -> str:
-    """A type that holds any sum or difference of two quantized values."""
-    return "int32" if ITEM_SIZES[quantized_type] == 1 else "int64"
-
-
-def _quantize(emitter: Emitter, operands: Operands) -> Result:
-    x, scale, zero_point = _in_blocks(emitter, operands)
-    data_type = operands["zero_point"].data_type
-    exact, (low, high) = _exact_type(data_type), integer_range(data_type)
-    reach = 2 * (high - low + 1)  # far enough to saturate, near enough that the sum cannot wrap
-    steps = cast(clamp(apply("round_even", x / scale), -reach, reach), exact)
-    return clamp(steps + cast(zero_point, exact), low, high)
-
-
-def _dequantize(emitter: Emitter, operands: Operands) -> Result:
-    x, scale, zero_point = _in_blocks(emitter, operands)
-    exact = _exact_type(operands["input"].data_type)
-    return cast(cast(x, exact) - cast(zero_point, exact), "float32") * scale
-
-
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(FORMULAS, _formula),
-    "quantize_linear": _quantize,
-    "dequantize_linear": _dequantize,
-}
+RULES: dict[str, Rule] = dict.fromkeys(FORMULAS, _formula)

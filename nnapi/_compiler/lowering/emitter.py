@@ -16,6 +16,10 @@ Result: TypeAlias = View | Expression  # converted to the output's type and shap
 Rule: TypeAlias = Callable[["Emitter", Operands], Result | list[View]]
 
 
+def broadcast_shape(expression: Expression) -> Shape:
+    return broadcast_shapes(*(view.shape for view in expression.loads()))
+
+
 def natural_order(views: Sequence[View], shape: Shape) -> list[int]:
     """The memory order of the first view that fills the shape, so channels-last carries on."""
     filling = [view for view in views if view.shape == shape and not view.is_broadcast]
@@ -65,12 +69,11 @@ class Emitter:
 
     def map(self, expression: Expression, data_type: str | None = None) -> View:
         """Compute an expression into a new buffer, by default of its own compute type."""
-        views = expression.loads()
-        shape = broadcast_shapes(*(view.shape for view in views))
-        output = View.in_order(
-            data_type or expression.data_type, shape, natural_order(views, shape)
+        shape = broadcast_shape(expression)
+        order = natural_order(expression.loads(), shape)
+        return self.store(
+            expression, View.in_order(data_type or expression.data_type, shape, order)
         )
-        return self.store(expression, output)
 
     def widen(self, view: View) -> View:
         """The view in its compute type."""

@@ -5,7 +5,7 @@ A step that writes an output always runs on the backend.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,14 @@ _ON_ANY_TYPE: dict[str, Callable[..., Array]] = {
     "neg": np.negative,
 }
 _EXACT: dict[str, Callable[..., Array]] = {**_ON_ANY_TYPE, "div": np.divide, "sqrt": np.sqrt}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Recipe(Constant):
+    """A constant that is computed when it is read, by a map's code over other constants."""
+
+    views: tuple[View, ...] = ()
+    code: tuple[Instruction, ...] = ()
 
 
 def fold_constants(program: Program) -> Program:
@@ -108,4 +116,4 @@ def recipe(expression: Expression, data_type: str) -> Constant:
             return np.asarray(results[-1], data_type, order="C")
 
     key = (repr(code), data_type, *(view.constant_key for view in views))
-    return Constant(key, read, _cost(views))
+    return Recipe(key, read, _cost(views), views, code)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnapi._conform.judge import Expected
 from nnapi._conform.oracle import evaluate, movement
-from nnapi._graph.data_types import FLOAT_TYPES, Array
+from nnapi._graph.data_types import FLOAT_TYPES, Array, numpy_type
 from nnapi._graph.graph import Graph, Value
 
 _ULP = float(np.finfo(np.float32).eps)
@@ -44,7 +44,7 @@ _ERRORS = {
 def expectations(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Expected]:
     results, errors = evaluate(graph, inputs, round_outputs=False), _errors(graph)
     return {
-        name: _expected(results[name], value.data_type, errors[value])
+        name: _expected(results[name], numpy_type(value.data_type), errors[value])
         for name, value in graph.outputs.items()
     }
 

@@ -8,7 +8,7 @@ from nnapi._graph.data_types import DATA_TYPES, FLOAT_TYPES
 
 family = Family()
 
-_QUANTIZED = ("int8", "uint8", "int32", "uint32")
+_QUANTIZED = ("int8", "uint8", "int32", "uint32", "int4", "uint4")
 _BLOCKS = {
     "tensor": (1, 1, 1),
     "axis": (1, 6, 1),
@@ -58,7 +58,7 @@ def ties_and_saturation(s: Sampler, target: str) -> Outputs:
     ]
 
 
-@family.add("quantize_linear", types=FLOAT32, target=("uint8", "int32"), blocks=_BLOCKS)
+@family.add("quantize_linear", types=FLOAT32, target=("uint8", "int32", "int4"), blocks=_BLOCKS)
 def scales_by_block(s: Sampler, target: str, blocks: str) -> Outputs:
     shape = _BLOCKS[blocks]
     zero_point = s.fixed(s.array(shape, target), target)
@@ -72,7 +72,9 @@ def every_difference_of_edge_values(s: Sampler, target: str) -> Outputs:
     return s.call(s.given(np.tile(edges[:, None], edges.size)), scale, s.given([edges]))
 
 
-@family.add("dequantize_linear", types=("int8", "uint32"), blocks=_BLOCKS, also_variable=True)
+@family.add(
+    "dequantize_linear", types=("int8", "uint32", "uint4"), blocks=_BLOCKS, also_variable=True
+)
 def blocks_of_scales(s: Sampler, blocks: str) -> Outputs:
     shape = _BLOCKS[blocks]
     scale = s.fixed(s.random.uniform(0.01, 2, shape), "float32")

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnapi import MLOperand
 from nnapi._conform.case import Sketch
-from nnapi._graph.data_types import FLOAT_TYPES, Array, integer_range
+from nnapi._graph.data_types import FLOAT_TYPES, Array, integer_range, numpy_type
 
 # Neighbouring axes differ in size, and none is a multiple of a vector.
 SHAPES = [(3, 2, 5, 1, 2, 3, 1, 2)[:rank] for rank in range(9)]
@@ -22,7 +22,7 @@ def edge_values(data_type: str) -> Array:
         return np.array([np.nan, *_FLOAT_EDGES, *np.negative(_FLOAT_EDGES)], data_type)
     low, high = integer_range(data_type)
     numbers = {low, low + 1, high - 1, high, *_INTEGER_EDGES, *(-it for it in _INTEGER_EDGES)}
-    return np.array(sorted(it for it in numbers if low <= it <= high), data_type)
+    return np.array(sorted(it for it in numbers if low <= it <= high), numpy_type(data_type))
 
 
 class Sampler:
@@ -50,7 +50,8 @@ class Sampler:
         data_type = data_type or self.data_type
         if data_type in FLOAT_TYPES:
             return np.asarray(self.random.standard_normal(shape, np.float32) * spread, data_type)
-        return self.random.integers(*integer_range(data_type), shape, data_type, endpoint=True)
+        low, high = integer_range(data_type)
+        return self.random.integers(low, high, shape, numpy_type(data_type), endpoint=True)
 
     def between(self, low: float, high: float, shape: Sequence[int]) -> Array:
         return np.asarray(self.random.uniform(low, high, shape), self.data_type)
@@ -60,11 +61,13 @@ class Sampler:
 
     def given(self, data: Any, data_type: str = "") -> MLOperand:
         """An input with this data."""
-        return self.builder.variable(np.array(data, data_type or self.data_type, order="C"))
+        data_type = data_type or self.data_type
+        return self.builder.variable(np.array(data, numpy_type(data_type), order="C"), data_type)
 
     def fixed(self, data: Any, data_type: str = "") -> MLOperand:
         """A constant with this data."""
-        return self.builder.weight(np.array(data, data_type or self.data_type, order="C"))
+        data_type = data_type or self.data_type
+        return self.builder.weight(np.array(data, numpy_type(data_type), order="C"), data_type)
 
     def input(self, *shape: int) -> MLOperand:
         return self.given(self.array(shape))

@@ -1,6 +1,7 @@
 """WebNN in plain NumPy: float64 for floats, and exact for integers.
 
-It judges the backends, so it shares no code with them or with the compiler.
+It judges the backends, so it shares no code with them or with the compiler. Its 4-bit tensors are
+unpacked.
 """
 
 from collections.abc import Callable, Mapping
@@ -8,7 +9,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from nnapi._conform.oracle import elementwise, movement, recurrent, reductions, windows
-from nnapi._graph.data_types import FLOAT_TYPES, Array
+from nnapi._graph.data_types import FLOAT_TYPES, Array, numpy_type
 from nnapi._graph.graph import Graph, Node, Value
 
 # Each takes the node and its operands by name, and gives an array or a list of them.
@@ -38,8 +39,8 @@ def evaluate(
 
     def rounded(value: Value) -> Array:
         with np.errstate(over="ignore"):
-            array = value.constant.read() if value.constant else arrays[value]
-            return np.asarray(array, value.data_type)
+            array = value.unpacked(value.constant.read()) if value.constant else arrays[value]
+            return np.asarray(array, numpy_type(value.data_type))
 
     for node in graph.nodes:
         operands = {name: rounded(value) for name, value in node.inputs.items()}
@@ -49,5 +50,5 @@ def evaluate(
 
 
 def _widened(array: Array, value: Value) -> Array:
-    data_type = "float64" if value.data_type in FLOAT_TYPES else value.data_type
+    data_type = "float64" if value.data_type in FLOAT_TYPES else numpy_type(value.data_type)
     return np.asarray(array).astype(data_type, copy=False)

@@ -43,10 +43,11 @@ def _per_element(blocks: Array, like: Array) -> Array:
     return blocks
 
 
-def _quantize(x: Array, scale: Array, zero_point: Array) -> Any:
-    quotient = x.astype(np.float32) / _per_element(scale, x).astype(np.float32)
+def _quantize(node: Node, input: Array, scale: Array, zero_point: Array) -> Any:
+    quotient = input.astype(np.float32) / _per_element(scale, input).astype(np.float32)
     steps = np.where(np.isnan(quotient), 0, np.rint(quotient)).astype(np.float64)
-    return np.clip(steps + _per_element(zero_point, x), *integer_range(zero_point.dtype.name))
+    limits = integer_range(node.outputs[0].data_type)
+    return np.clip(steps + _per_element(zero_point, input), *limits)
 
 
 def _dequantize(x: Array, scale: Array, zero_point: Array) -> Any:
@@ -93,7 +94,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "not_equal": np.not_equal,
     "pow": _pow,
     "prelu": lambda x, slope: np.where(x < 0, x * slope, x),
-    "quantize_linear": _quantize,
     "reciprocal": np.reciprocal,
     "relu": lambda x: np.maximum(x, 0),
     "round_even": np.rint,
@@ -114,4 +114,7 @@ def _apply(node: Node, **operands: Array) -> Any:
     return FUNCTIONS[node.op](*operands.values(), **node.options)
 
 
-FORMULAS: dict[str, Callable[..., Array]] = dict.fromkeys(FUNCTIONS, _apply)
+FORMULAS: dict[str, Callable[..., Array]] = {
+    **dict.fromkeys(FUNCTIONS, _apply),
+    "quantize_linear": _quantize,
+}

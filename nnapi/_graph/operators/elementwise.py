@@ -2,7 +2,7 @@
 
 import math
 
-from nnapi._graph.data_types import data_type_name
+from nnapi._graph.data_types import PACKED_TYPES, data_type_name
 from nnapi._graph.graph import Value
 from nnapi._graph.operators.arguments import finite, number, optional
 from nnapi._graph.operators.definition import (
@@ -18,7 +18,7 @@ from nnapi._graph.operators.definition import (
     same_kind,
 )
 
-_QUANTIZED = Accepts(("int32", "uint32", "int8", "uint8"))
+_QUANTIZED = Accepts(("int32", "uint32", "int8", "uint8", *PACKED_TYPES))
 
 
 def _broadcast(call: Call) -> tuple[int, ...]:
@@ -35,7 +35,9 @@ def _truth(call: Call) -> list[Value]:
 
 
 def _cast(call: Call) -> list[Value]:
-    return [Value(call.first.shape, call.options["data_type"])]
+    data_type = call.options["data_type"]
+    require(data_type not in PACKED_TYPES, f"only quantize_linear gives {data_type}")
+    return [Value(call.first.shape, data_type)]
 
 
 def _where(call: Call) -> list[Value]:
