@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from nnapi._graph.data_types import TENSOR_TYPES
 from nnapi._graph.graph import Node, Value
 from nnapi._graph.limits import MAX_TENSOR_BYTES
 from nnapi._graph.operators import OPERATORS
-from nnapi._graph.operators.definition import ANY, Accepts
+from nnapi._graph.operators.definition import Accepts
 from nnapi._graph.operators.idl import idl_name
 from nnapi._graph.validation import rejection
 
@@ -19,7 +20,7 @@ LimitsSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 _ROLES = ("input", "constant", "output")
 _Key: TypeAlias = tuple[str, ...]  # one of the roles, or an operator and one of its tensors
 
-_TABLE: dict[_Key, Accepts] = {(role,): ANY for role in _ROLES} | {
+_TABLE: dict[_Key, Accepts] = {(role,): Accepts(TENSOR_TYPES) for role in _ROLES} | {
     (op, name): accepts
     for op, operator in OPERATORS.items()
     for name, accepts in {**operator.operands, **operator.outputs}.items()
