@@ -2,15 +2,14 @@
 // Indices count elements from the start of the view. A `wide` buffer moves four elements at a
 // time, at indices that are multiples of four.
 
-#macro word(words, binding)
-{{ words }}[{{ binding // 4 }}][{{ binding % 4 }}]
+#macro word(words, number)
+{{ words }}[{{ number // 4 }}][{{ number % 4 }}]
 #- endmacro
 
-#macro declare(binding, name, access, element)
-@group(0) @binding({{ binding }}) var<storage, {{ access }}> {{ name }}: array<{{ element }}>;
-
+#macro declare(number, name, access, element)
+#do binding(number, name, access, "array<%s>" % element)
 fn in_{{ name }}(index: u32) -> u32 {
-    return {{ word("p.offsets", binding) }} + index;
+    return {{ word("p.offsets", number) }} + index;
 }
 #endmacro
 
@@ -20,10 +19,10 @@ decode_{{ type }}({{ words }}.{{ "xy" if BYTES[type] == 8 else "x" }})
 #- endmacro
 
 // `load_NAME(index)`, and `load4_NAME(index, stride)`. Only 32-bit inputs can be wide.
-#macro input(binding, name, type, wide=false)
+#macro input(number, name, type, wide=false)
 #set bytes = BYTES[type]
 #set value = compute_type(type)
-{{ declare(binding, name, "read", "vec4u" if wide else "vec2u" if bytes == 8 else "u32") }}
+{{ declare(number, name, "read", "vec4u" if wide else "vec2u" if bytes == 8 else "u32") }}
 
 #if not wide
 fn load_{{ name }}(index: u32) -> {{ value }} {
@@ -93,8 +92,8 @@ fn store(index: u32, value: {{ value }}) {
 #endmacro
 
 // `quad_NAME(index, stride, count)`: four floats. Those past the first `count` are arbitrary.
-#macro quad_input(binding, name, wide)
-{{ declare(binding, name, "read", "vec4f" if wide else "f32") }}
+#macro quad_input(number, name, wide)
+{{ declare(number, name, "read", "vec4f" if wide else "f32") }}
 
 fn quad_{{ name }}(index: u32, stride: u32, count: u32) -> vec4f {
 #if wide

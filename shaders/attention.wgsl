@@ -4,25 +4,12 @@
 // Each invocation has one query and a slice of every block. It keeps a weighted sum of values
 // that is relative to the highest score so far; the slices are merged at the end.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
-#include "float32.wgsl"
-#include "exponential.wgsl"
-
-struct Parameters {
-    offsets: PerBinding,
-    batches: vec2u,
-    query_count: u32,
-    key_count: u32,
-    // Of the two batch axes, then of the rows.
-    output_strides: vec4u,
-    query_strides: vec4u,
-    key_strides: vec4u,
-    value_strides: vec4u,
-    mask_strides: vec4u,
-    scale: f32,
-    has_mask: u32,
-}
+#do parameters(batches="vec2u", query_count="u32", key_count="u32")
+// Of the two batch axes, then of the rows.
+#do parameters(
+    output_strides="vec4u", query_strides="vec4u", key_strides="vec4u", value_strides="vec4u",
+    mask_strides="vec4u", scale="f32", has_mask="u32",
+)
 
 {{ access.quad_output(true) }}
 {{ access.quad_input(2, "queries", true) }}
@@ -31,7 +18,7 @@ struct Parameters {
 {{ access.quad_input(5, "mask", wide_mask) }}
 
 const QUERIES = {{ queries }}u;
-const SLICES = {{ WORKGROUP_SIZE }}u / QUERIES;
+const SLICES = INVOCATIONS / QUERIES;
 const BLOCK = 8u * SLICES;
 const QUADS = {{ quads }}u;  // in a query, a key or a value
 
@@ -65,16 +52,15 @@ fn fade_to(new_peak: f32, peak: f32) -> f32 {
     return for_sums(vec4f(exp_float32(peak - new_peak))).x;
 }
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
+fn run(group: u32, local: u32) {
     let groups_per_head = (p.query_count + QUERIES - 1u) / QUERIES;
-    let head = group_index(id) / groups_per_head;
+    let head = group / groups_per_head;
     let batch = vec2u(head / p.batches.y, head % p.batches.y);
     if batch.x >= p.batches.x {
         return;
     }
-    let slice = id.local / QUERIES;
-    let own_row = group_index(id) % groups_per_head * QUERIES + id.local % QUERIES;
+    let slice = local / QUERIES;
+    let own_row = group % groups_per_head * QUERIES + local % QUERIES;
     let row = min(own_row, p.query_count - 1u);
     let mask_row = row_start(p.mask_strides, batch, row);
 
@@ -82,11 +68,11 @@ fn main(id: Invocation) {
     let query{{ q }} = quad_queries(row_start(p.query_strides, batch, row) + {{ 4 * q }}u, 1u, 4u);
     var sum{{ q }} = vec4f();
 #endfor
-    var peak = -0x1.fffffep127f;  // finite, so that a block of masked scores gives zeros
+    var peak = -LARGEST;  // finite, so that a block of masked scores gives zeros
     var total = 0.0f;
 
     for (var block = 0u; block < p.key_count; block += BLOCK) {
-        for (var quad = id.local; quad < BLOCK * QUADS; quad += {{ WORKGROUP_SIZE }}u) {
+        for (var quad = local; quad < BLOCK * QUADS; quad += INVOCATIONS) {
             let key = min(block + quad / QUADS, p.key_count - 1u);
             let column = quad % QUADS * 4u;
             let value = quad_values(row_start(p.value_strides, batch, key) + column, 1u, 4u);
@@ -124,7 +110,7 @@ fn main(id: Invocation) {
         workgroupBarrier();
     }
 
-    let slot = id.local % QUERIES;
+    let slot = local % QUERIES;
     for (var giver = 1u; giver < SLICES; giver++) {
         if slice == giver {
 #for q in range(quads)

@@ -15,14 +15,18 @@ fn {{ source }}_to_{{ result }}(x: {{ source }}) -> {{ result }} {
 #endfor
 #endfor
 
-fn int32_to_float32(x: i32) -> f32 { return opaque(f32(x)); }
-fn uint32_to_float32(x: u32) -> f32 { return opaque(f32(x)); }
+// WGSL's conversion may round either way. Each half converts exactly, and their sum rounds to even.
+#for type in ["int32", "uint32"]
+fn {{ type }}_to_float32(x: {{ type }}) -> f32 {
+    return add_float32(f32(x >> 16u) * 0x1p16f, f32(x & 0xffff));
+}
+#endfor
 
 fn uint64_to_float32(x: uint64) -> f32 {
     let zeros = countLeadingZeros(x.y);
     let top = shift_left64(x, zeros);
     // Whatever is dropped still breaks a tie, through the lowest bit.
-    return opaque(f32(top.y | u32(top.x != 0u)) * power_of_two(32 - i32(zeros)));
+    return opaque(uint32_to_float32(top.y | u32(top.x != 0u)) * power_of_two(32 - i32(zeros)));
 }
 
 fn int64_to_float32(x: int64) -> f32 {

@@ -1,4 +1,5 @@
-// What every kernel starts with. Each declares `Parameters`, whose first member is `offsets`.
+// The entry point, which calls the kernel's `run`, and the basics. Every kernel has the uniform
+// `p`, with the members that it states and `offsets`: how far into each binding its view starts.
 
 alias float32 = f32;
 alias int32 = i32;
@@ -9,21 +10,20 @@ alias uint64 = vec2u;
 // One word for each of bindings 0 to 7.
 alias PerBinding = array<vec4u, 2>;
 
-@group(0) @binding(0) var<uniform> p: Parameters;
+const INVOCATIONS = {{ WORKGROUP_SIZE }}u;  // of a workgroup, unless the kernel declares its own
 
 // Workgroups are numbered in one sequence, laid out in rows because a dimension holds only 65,535.
-struct Invocation {
-    @builtin(workgroup_id) group: vec3u,
+// The built-ins are not members of one struct, or Tint would take none of them to be uniform.
+@compute @workgroup_size(INVOCATIONS) fn main(
+    @builtin(workgroup_id) id: vec3u,
     @builtin(num_workgroups) grid: vec3u,
     @builtin(local_invocation_index) local: u32,
+) {
+    run(id.y * grid.x + id.x, local);
 }
 
-fn group_index(id: Invocation) -> u32 {
-    return id.group.y * id.grid.x + id.group.x;
-}
-
-fn global_index(id: Invocation) -> u32 {
-    return group_index(id) * {{ WORKGROUP_SIZE }}u + id.local;
+fn global_index(group: u32, local: u32) -> u32 {
+    return group * INVOCATIONS + local;
 }
 
 // In a view of [batch, batch, rows, columns].
@@ -47,6 +47,11 @@ fn opaque(x: f32) -> f32 {
     return float_from_bits(bitcast<u32>(x));
 }
 
+fn opaque_quad(x: vec4f) -> vec4f {
+    return bitcast<vec4f>(bitcast<vec4u>(x) + hidden_zero());
+}
+
+const LARGEST = 0x1.fffffep127f;
 const SIGN = 0x80000000u;
 const INFINITY = 0x7f800000u;
 const NAN = 0x7fc00000u;

@@ -1,25 +1,15 @@
 // Convolution in which each channel is a group. An invocation does four channels of one pixel.
 
-#import "access.wgsl" as access
-#import "members.wgsl" as members
-#include "common.wgsl"
 #include "epilogue.wgsl"
 #include "window.wgsl"
-
-struct Parameters {
-    offsets: PerBinding,
-{{ members.epilogue() }}
-{{ members.window() }}
-}
 
 {{ access.quad_input(4, "input", wide_output) }}
 {{ access.quad_input(5, "weights", wide_output) }}
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
+fn run(group: u32, local: u32) {
     let quads = (p.channels + 3u) / 4u;
-    let pixel = global_index(id) / quads;
-    let channel = global_index(id) % quads * 4u;
+    let pixel = global_index(group, local) / quads;
+    let channel = global_index(group, local) % quads * 4u;
     if pixel >= p.rows {
         return;
     }

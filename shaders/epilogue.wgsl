@@ -1,10 +1,9 @@
 // Stores activation(product * scale + bias + residual) into [batch, batch, rows, columns].
 
-#import "access.wgsl" as access
-#if gelu
-#include "float32.wgsl"
-#include "exponential.wgsl"
-#endif
+#do parameters(batches="vec2u", rows="u32", columns="u32")
+// Of the two batch axes, then of the rows.
+#do parameters(output_strides="vec4u", bias_strides="vec4u", residual_strides="vec4u")
+#do parameters(bounds="vec2f", scale="f32", has_bias="u32", has_residual="u32")
 
 {{ access.quad_output(wide_output) }}
 {{ access.quad_input(2, "bias", wide_output) }}

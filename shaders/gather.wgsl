@@ -1,21 +1,17 @@
 // Copies the rows that the indices name. Those outside the bound part of the table are left to
 // another dispatch.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
 #include "strided.wgsl"
-#include "encodings.wgsl"
 
 {{ access.output(type, wide) }}
 {{ access.input(2, "table", type, wide) }}
 {{ access.input(3, "indices", "uint32") }}
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    if global_index(id) >= p.count {
+fn run(group: u32, local: u32) {
+    if global_index(group, local) >= p.count {
         return;
     }
-    let at = locate(global_index(id))[0];
+    let at = locate(global_index(group, local))[0];
     let row = load_indices(at[3]) - p.first_row;
     if row < p.rows {
 #if wide

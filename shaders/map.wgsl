@@ -1,13 +1,6 @@
 // An element-wise expression over strided views. If `wide`, an invocation does four elements.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
 #include "strided.wgsl"
-#include "arithmetic.wgsl"
-#include "casts.wgsl"
-#include "exponential.wgsl"
-#include "logarithm.wgsl"
-#include "trigonometry.wgsl"
 
 {{ access.output(output_type, wide) }}
 #for type, is_wide in inputs
@@ -40,12 +33,11 @@ fn evaluate(
     return v{{ instructions | length - 1 }};
 }
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    if global_index(id) >= p.count {
+fn run(group: u32, local: u32) {
+    if global_index(group, local) >= p.count {
         return;
     }
-    let at = locate(global_index(id));
+    let at = locate(global_index(group, local));
 #set numbers = range(inputs | length)
 #if wide
 #for i in numbers

@@ -72,9 +72,7 @@ fn fetch(local: u32, k: u32, end: u32) {
 #endfor
 }
 
-@compute @workgroup_size(INVOCATIONS)
-fn main(id: Invocation) {
-    let group = group_index(id);
+fn run(group: u32, local: u32) {
     let first_column = group % p.grid.x * QUADS * 4u;
     let first_row = group / p.grid.x % p.grid.y * ROWS;
     let batch = batch_of(group / p.grid.x / p.grid.y % p.grid.z);
@@ -87,17 +85,17 @@ fn main(id: Invocation) {
 
     // Rows and columns past the edge repeat the last, and are never stored.
 #for i in a_fetches
-    let a_row{{ i }} = id.local / DEPTH_QUADS + {{ i }}u * (INVOCATIONS / DEPTH_QUADS);
+    let a_row{{ i }} = local / DEPTH_QUADS + {{ i }}u * (INVOCATIONS / DEPTH_QUADS);
     a_rows[{{ i }}] = row_of(batch, min(first_row + a_row{{ i }}, p.rows - 1u));
 #endfor
-    let b_column = min(first_column + id.local % QUADS * 4u, (p.columns - 1u) & ~3u);
+    let b_column = min(first_column + local % QUADS * 4u, (p.columns - 1u) & ~3u);
     b_start = row_start(p.b_strides, batch, 0u) + b_column * p.b_strides.w;
     b_columns_left = p.columns - b_column;
 
     // Neighbours form 2 x 2 blocks, so that each read of workgroup memory serves a pair.
-    let slice = id.local / (DOWN * ACROSS) % SLICES;
-    let x = id.local / 2u % ACROSS;
-    let y = id.local / (2u * ACROSS) % (DOWN / 2u) * 2u + id.local % 2u;
+    let slice = local / (DOWN * ACROSS) % SLICES;
+    let x = local / 2u % ACROSS;
+    let y = local / (2u * ACROSS) % (DOWN / 2u) * 2u + local % 2u;
 
 #for r in own_rows
 #for q in own_quads
@@ -105,16 +103,16 @@ fn main(id: Invocation) {
 #endfor
 #endfor
     var stage = 0u;
-    fetch(id.local, begin, end);
+    fetch(local, begin, end);
     for (var k = begin; k < end; k += DEPTH) {
 #for i in a_fetches
-        staged[stage + a_row{{ i }} * A_PITCH + id.local % DEPTH_QUADS] = next_a[{{ i }}];
+        staged[stage + a_row{{ i }} * A_PITCH + local % DEPTH_QUADS] = next_a[{{ i }}];
 #endfor
 #for i in b_fetches
-        staged[stage + B_START + id.local + {{ i }}u * INVOCATIONS] = next_b[{{ i }}];
+        staged[stage + B_START + local + {{ i }}u * INVOCATIONS] = next_b[{{ i }}];
 #endfor
         workgroupBarrier();
-        fetch(id.local, k + DEPTH, end);
+        fetch(local, k + DEPTH, end);
 
         let a_at = stage + y * A_PITCH + slice;
         let b_at = stage + B_START + slice * 4u * QUADS + x;
@@ -165,7 +163,7 @@ fn main(id: Invocation) {
 #endfor
 #endfor
     workgroupBarrier();
-    for (var quad = id.local; quad < ROWS * QUADS; quad += INVOCATIONS) {
+    for (var quad = local; quad < ROWS * QUADS; quad += INVOCATIONS) {
         var sum = staged[quad];
 #for slice in range(1, tile.slices)
         sum += staged[{{ slice }}u * ROWS * QUADS + quad];

@@ -3,12 +3,11 @@
 
 #include "matmul_operands.wgsl"
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
+fn run(group: u32, local: u32) {
     let quads = (p.columns + 3u) / 4u;
-    let column = global_index(id) % quads * 4u;
+    let column = global_index(group, local) % quads * 4u;
     // Neighbours go through the second batch axis first, since groups lie side by side.
-    let line = global_index(id) / quads;
+    let line = global_index(group, local) / quads;
     let batch = vec2u(line / p.batches.y / p.rows, line % p.batches.y);
     let row = line / p.batches.y % p.rows;
     if batch.x >= p.batches.x {

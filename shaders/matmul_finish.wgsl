@@ -1,23 +1,14 @@
 // Adds up the partial products of a split inner dimension, in order, and applies the epilogue.
 
-#import "access.wgsl" as access
-#import "members.wgsl" as members
-#include "common.wgsl"
 #include "epilogue.wgsl"
 
-struct Parameters {
-    offsets: PerBinding,
-    quads: u32,
-    splits: u32,
-{{ members.epilogue() }}
-}
+#do parameters(quads="u32", splits="u32")
 
 // [splits, batch, batch, rows, columns], with the columns padded to whole quads.
 {{ access.quad_input(4, "partials", true) }}
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    let quad = global_index(id);
+fn run(group: u32, local: u32) {
+    let quad = global_index(group, local);
     if quad >= p.quads {
         return;
     }

@@ -1,6 +1,7 @@
 // The left operand of a convolution, read in place. The second batch axis is the group.
 
 #include "window.wgsl"
+#do parameters(group_channels="u32")
 
 struct Row {
     window: Window,

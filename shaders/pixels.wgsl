@@ -1,19 +1,9 @@
 // From a texture to the bytes of [height, width, channels]. An invocation makes one word.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
-
-struct Parameters {
-    offsets: PerBinding,
-    first_word: u32,
-    words: u32,
-    channels: u32,
-    is_grey: u32,
-    is_srgb: u32,
-}
+#do parameters(first_word="u32", words="u32", channels="u32", is_grey="u32", is_srgb="u32")
 
 {{ access.declare(1, "output", "read_write", "u32") }}
-@group(0) @binding(2) var image: texture_2d<f32>;
+#do binding(2, "image", "", "texture_2d<f32>")
 
 // Loading from an sRGB texture gives linear light. This recovers what was stored.
 fn to_srgb(linear: vec3f) -> vec3f {
@@ -34,14 +24,13 @@ fn byte_at(index: u32) -> u32 {
     return u32(round(255.0 * texel[index % p.channels]));
 }
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    if global_index(id) >= p.words {
+fn run(group: u32, local: u32) {
+    if global_index(group, local) >= p.words {
         return;
     }
     var word = 0u;
     for (var byte = 0u; byte < 4u; byte++) {
-        word |= byte_at(4u * (p.first_word + global_index(id)) + byte) << (8u * byte);
+        word |= byte_at(4u * (p.first_word + global_index(group, local)) + byte) << (8u * byte);
     }
-    output[in_output(global_index(id))] = word;
+    output[in_output(global_index(group, local))] = word;
 }

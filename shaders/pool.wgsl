@@ -1,20 +1,8 @@
 // Pooling. A team does one window, over `lanes` neighbouring channels.
 
-#import "access.wgsl" as access
-#import "members.wgsl" as members
-#include "common.wgsl"
-#include "arithmetic.wgsl"
 #include "window.wgsl"
 
-struct Parameters {
-    offsets: PerBinding,
-    tasks: u32,
-    team_size: u32,
-    member_stride: u32,
-    is_mean: u32,
-    identity: vec2u,
-{{ members.window() }}
-}
+#do parameters(is_mean="u32", identity="vec2u")
 
 #set lanes = 4 if wide else 1
 {{ access.output(type, wide) }}
@@ -47,9 +35,8 @@ fn finish(value: {{ type }}, count: u32) -> {{ type }} {
     return select(value, {{ type }}(), count == 0u);
 }
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    let member = member_of(id);
+fn run(group: u32, local: u32) {
+    let member = member_of(group, local);
     let index = member.task * {{ lanes }}u;
     let channel = index % p.channels;
     let window = window_of(index / p.channels);
@@ -66,7 +53,7 @@ fn main(id: Invocation) {
             share = combine(share, Share(values, 1u));
         }
     }
-    var total = team_combine(id, member, share);
+    var total = team_combine(local, member, share);
 
     if member.is_needed && member.rank == 0u {
 #for lane in range(lanes)

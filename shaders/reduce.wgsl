@@ -1,23 +1,8 @@
 // From [outer, size, inner] to [outer, chunks, inner]. A team reduces each chunk.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
-#include "arithmetic.wgsl"
-
-struct Parameters {
-    offsets: PerBinding,
-    tasks: u32,
-    team_size: u32,
-    member_stride: u32,
-    size: u32,
-    inner: u32,
-    chunks: u32,
-    chunk_size: u32,
-    // How many elements, or candidates, the chunks divide.
-    count: u32,
-    identity: vec2u,
-    divisor: f32,
-}
+#do parameters(size="u32", inner="u32", chunks="u32", chunk_size="u32")
+// How many elements, or candidates, the chunks divide.
+#do parameters(count="u32", identity="vec2u", divisor="f32")
 
 {{ access.output("uint32" if gives_position else type) }}
 {{ access.input(2, "input", type) }}
@@ -47,9 +32,8 @@ fn combine(a: Share, b: Share) -> Share {
 #set operations = ["combine"]
 #include "team.wgsl"
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    let member = member_of(id);
+fn run(group: u32, local: u32) {
+    let member = member_of(group, local);
     let column = member.task % p.inner;
     let chunk = member.task / p.inner % p.chunks;
     let outer = member.task / p.inner / p.chunks;
@@ -65,7 +49,7 @@ fn main(id: Invocation) {
         let value = load_input((outer * p.size + position) * p.inner + column);
         share = combine(share, Share(value, position));
     }
-    let total = team_combine(id, member, share);
+    let total = team_combine(local, member, share);
 
     if member.is_needed && member.rank == 0u {
 #if gives_position

@@ -1,24 +1,9 @@
 // For kernels in which a team makes several passes over one row, four columns at a time.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
-#include "float32.wgsl"
-
-struct Parameters {
-    offsets: PerBinding,
-    tasks: u32,
-    team_size: u32,
-    member_stride: u32,
-    size: u32,
-    epsilon: f32,
-    has_scale: u32,
-    has_bias: u32,
-}
+#do parameters(size="u32")
 
 {{ access.quad_output(wide) }}
 {{ access.quad_input(2, "input", wide) }}
-
-alias Share = f32;
 
 // Past the end of the row, the last column repeats.
 fn row_quad(member: Member, column: u32) -> vec4f {

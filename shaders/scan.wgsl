@@ -1,28 +1,17 @@
 // Running sums along the middle axis of [outer, size, inner]. An invocation does one chunk.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
-#include "arithmetic.wgsl"
-
-struct Parameters {
-    offsets: PerBinding,
-    tasks: u32,
-    size: u32,
-    inner: u32,
-    chunks: u32,
-    chunk_size: u32,
-    exclusive: u32,
-    reversed: u32,
-}
+#do parameters(
+    tasks="u32", size="u32", inner="u32", chunks="u32", chunk_size="u32", exclusive="u32",
+    reversed="u32",
+)
 
 {{ access.output(type) }}
 {{ access.input(2, "input", type) }}
 // The sum of everything before each chunk, [outer, chunks, inner]. Unread if there is only one.
 {{ access.input(3, "carries", type) }}
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    let task = global_index(id);
+fn run(group: u32, local: u32) {
+    let task = global_index(group, local);
     if task >= p.tasks {
         return;
     }

@@ -1,21 +1,17 @@
 // The second half of a scatter: each element comes from the update that claimed it, if any did.
 
-#import "access.wgsl" as access
-#include "common.wgsl"
 #include "strided.wgsl"
-#include "encodings.wgsl"
 
 {{ access.output(type) }}
 {{ access.input(2, "base", type) }}
 {{ access.input(3, "claims", "uint32") }}
 {{ access.input(4, "updates", type) }}
 
-@compute @workgroup_size({{ WORKGROUP_SIZE }})
-fn main(id: Invocation) {
-    if global_index(id) >= p.count {
+fn run(group: u32, local: u32) {
+    if global_index(group, local) >= p.count {
         return;
     }
-    let at = locate(global_index(id));
+    let at = locate(global_index(group, local));
     let claim = load_claims(at[0][3]);
     if claim == 0u {
         store(at[0][1], load_base(at[0][2]));

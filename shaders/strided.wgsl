@@ -1,21 +1,15 @@
 // For kernels that walk strided views of one shape, an invocation to a position.
 
-struct Parameters {
-    offsets: PerBinding,
-    count: u32,
-    rank: u32,
-    // Of the indexed table: the first row that is bound, the count of them, and their stride.
-    first_row: u32,
-    rows: u32,
-    row_stride: u32,
-    // Between the four elements of a wide position.
-    lane_strides: PerBinding,
-    // Two vectors an axis, innermost first: its size, then its stride in each buffer.
-    axes: array<vec4u, {{ 2 * MAX_MAP_RANK }}>,
+#do parameters(count="u32", rank="u32")
+// Of the indexed table: the first row that is bound, the count of them, and their stride.
+#do parameters(first_row="u32", rows="u32", row_stride="u32")
+// Between the four elements of a wide position.
+#do parameters(lane_strides="PerBinding")
+// Two vectors an axis, innermost first: its size, then its stride in each buffer.
+#do parameters(axes=("vec4u", 2 * MAX_MAP_RANK))
 #if literals is defined and literals
-    literals: array<vec4u, {{ literals | length }}>,
+#do parameters(literals=("vec4u", literals | length))
 #endif
-}
 
 // The index of a position in each buffer. Negative strides work by wrapping.
 fn locate(position: u32) -> PerBinding {

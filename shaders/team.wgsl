@@ -2,6 +2,8 @@
 // works on one task. Members are `p.member_stride` invocations apart, which lets the kernel have
 // neighbouring invocations read neighbouring memory.
 
+#do parameters(tasks="u32", team_size="u32", member_stride="u32")
+
 struct Member {
     task: u32,
     rank: u32,
@@ -9,32 +11,32 @@ struct Member {
     is_needed: bool,
 }
 
-fn member_of(id: Invocation) -> Member {
+fn member_of(group: u32, local: u32) -> Member {
     let block = p.member_stride * p.team_size;
-    let team = id.local / block * p.member_stride + id.local % p.member_stride;
-    let task = group_index(id) * ({{ WORKGROUP_SIZE }}u / p.team_size) + team;
-    return Member(min(task, p.tasks - 1u), id.local % block / p.member_stride, task < p.tasks);
+    let team = local / block * p.member_stride + local % p.member_stride;
+    let task = group * (INVOCATIONS / p.team_size) + team;
+    return Member(min(task, p.tasks - 1u), local % block / p.member_stride, task < p.tasks);
 }
 
-var<workgroup> shares: array<Share, {{ WORKGROUP_SIZE }}>;
+var<workgroup> shares: array<Share, INVOCATIONS>;
 
 #for operation in operations
 // Gives every member the whole team's shares, combined in a fixed order.
-fn team_{{ operation }}(id: Invocation, member: Member, share: Share) -> Share {
+fn team_{{ operation }}(local: u32, member: Member, share: Share) -> Share {
     if p.team_size == 1u {
         return share;
     }
     var total = share;
     workgroupBarrier();
-    shares[id.local] = total;
+    shares[local] = total;
     for (var reach = p.team_size / 2u; reach > 0u; reach /= 2u) {
         workgroupBarrier();
         if member.rank < reach {
-            total = {{ operation }}(total, shares[id.local + reach * p.member_stride]);
-            shares[id.local] = total;
+            total = {{ operation }}(total, shares[local + reach * p.member_stride]);
+            shares[local] = total;
         }
     }
     workgroupBarrier();
-    return shares[id.local - member.rank * p.member_stride];
+    return shares[local - member.rank * p.member_stride];
 }
 #endfor

@@ -1,5 +1,8 @@
 // Where a window lies over [batch, height, width, channels]. Pairs are (row, column).
 
+#do parameters(input_size="vec2u", output_size="vec2u", channels="u32")
+#do parameters(window="vec2u", strides="vec2i", dilations="vec2i", padding="vec2i")
+
 struct Window {
     // The first pixel of its image, counted through the batch.
     image: u32,

@@ -18,6 +18,12 @@ def padded(nbytes: int, multiple: int = 16) -> int:
     return ceil_div(nbytes, multiple) * multiple
 
 
+def grid_for(workgroups: int) -> tuple[int, int]:
+    """Rows of workgroups, since a dimension holds only so many. The last may have spare ones."""
+    rows = ceil_div(workgroups, MAX_GRID)
+    return ceil_div(workgroups, rows), rows
+
+
 class Limits(NamedTuple):
     buffer_bytes: int
     binding_bytes: int
@@ -34,3 +40,10 @@ class Limits(NamedTuple):
 
     def can_bind(self, view: View) -> bool:
         return len(self.window(view)) <= self.binding_bytes
+
+
+# What WebGPU promises of every device. No kernel needs more than its other default limits either:
+# 8 storage buffers, and 256 invocations.
+DEFAULT_LIMITS = Limits(
+    buffer_bytes=256 << 20, binding_bytes=128 << 20, workgroup_bytes=16 << 10, is_software=False
+)

@@ -1,10 +1,10 @@
-"""Renders the WGSL templates, and reads their bindings and parameters back from the source."""
+"""Renders the WGSL templates. Each states its bindings and parameters as it is rendered."""
 
 import re
 import struct
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import jinja2
@@ -18,6 +18,7 @@ Parameters = Mapping[str, float | Sequence[float]]
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("nnapi.shaders", ""),
+    extensions=["jinja2.ext.do"],
     line_statement_prefix="#",
     keep_trailing_newline=True,
     undefined=jinja2.StrictUndefined,
@@ -30,16 +31,25 @@ _templates.globals.update(
     compute_type=lambda name: "uint32" if name == "uint16" else compute_type(name),
 )
 
-_BINDING = re.compile(r"@binding\((\d+)\) var(?:<(?:storage, )?(\w+)>)? (\w+):")
-_PARAMETERS = re.compile(r"struct Parameters \{(.*?)\}", re.DOTALL)
-_MEMBER = re.compile(r"^ +(\w+): (?:array<(\w+), (\d+)>|(\w+)),$", re.MULTILINE)
 # For each type that a parameter may have: its alignment and its size, in bytes.
 _LAYOUTS = {
-    **dict.fromkeys(("u32", "f32"), (4, 4)),
+    **dict.fromkeys(("u32", "i32", "f32"), (4, 4)),
     **dict.fromkeys(("vec2u", "vec2i", "vec2f"), (8, 8)),
     "vec4u": (16, 16),
     "PerBinding": (16, 32),
 }
+_ADDRESS_SPACES = {
+    "uniform": "<uniform>",
+    "read": "<storage, read>",
+    "read_write": "<storage, read_write>",
+    "": "",
+}
+# The built-in functions that a browser may lack: their language feature, and a stand-in's file.
+_FALLBACKS = {"dot4I8Packed": ("packed_4x8_integer_dot_product", "packed_dot.wgsl")}
+
+_COMMENT = re.compile(r" *//.*")
+_DECLARATION = re.compile(r"^(?:@.*\) )?(?:fn|const|struct|alias|var(?:<.*?>)?) (\w+)", re.M)
+_NAME = re.compile(r"(?<![.\w])[A-Za-z]\w*")
 
 
 class Binding(NamedTuple):
@@ -57,6 +67,8 @@ class _Member(NamedTuple):
 class Shader:
     name: str
     source: str
+    # WGSL to append to the source, for each of these language features that a browser lacks.
+    fallbacks: Mapping[str, str]
     bindings: tuple[Binding, ...]
     members: Mapping[str, _Member]
     parameter_bytes: int
@@ -75,15 +87,82 @@ class Shader:
         return packed
 
 
+class _Layout:
+    """What a template states, from which both the WGSL and the host's side are made."""
+
+    def __init__(self) -> None:
+        self.bindings: list[Binding] = []
+        self.members: dict[str, _Member] = {}
+        self.nbytes = 0
+        self._variables: list[str] = []
+        self._fields: list[str] = []
+        self.binding(0, "p", "uniform", "Parameters")
+        self.parameters(offsets="PerBinding")
+
+    def binding(self, number: int, name: str, access: str, wgsl_type: str) -> None:
+        self.bindings.append(Binding(number, access, name))
+        variable = f"var{_ADDRESS_SPACES[access]} {name}: {wgsl_type}"
+        self._variables.append(f"@group(0) @binding({number}) {variable};\n")
+
+    def parameters(self, **types: str | tuple[str, int]) -> None:
+        """Adds members to the uniform `p`. A pair is the type and the length of an array."""
+        for name, stated in types.items():
+            element, count = (stated, 0) if isinstance(stated, str) else stated
+            alignment, size = _LAYOUTS[element]
+            offset = padded(self.nbytes, alignment)
+            self.members[name] = _Member(offset, element in ("f32", "vec2f"))
+            self.nbytes = offset + size * (count or 1)
+            wgsl_type = f"array<{element}, {count}>" if count else element
+            self._fields.append(f"    {name}: {wgsl_type},\n")
+
+    def source(self) -> str:
+        return "".join(["struct Parameters {\n", *self._fields, "}\n", *self._variables])
+
+
 @lru_cache(maxsize=256)
 def shader(name: str, **variant: Hashable) -> Shader:
     """Sizes and literals are parameters rather than variants, to keep the pipelines few."""
-    source = _templates.get_template(f"{name}.wgsl").render(variant)
-    bindings = [Binding(int(n), access, name) for n, access, name in _BINDING.findall(source)]
-    members: dict[str, _Member] = {}
-    end = 0
-    for member, element, count, plain in _MEMBER.findall(_PARAMETERS.findall(source)[0]):
-        alignment, size = _LAYOUTS[element or plain]
-        members[member] = _Member(padded(end, alignment), plain in ("f32", "vec2f"))
-        end = members[member].offset + size * int(count or 1)
-    return Shader(name, source, tuple(bindings), members, padded(end))
+    layout = _Layout()
+    stating = {"binding": layout.binding, "parameters": layout.parameters}
+    access = _templates.get_template("access.wgsl").make_module(stating)
+    kernel = _render(f"{name}.wgsl", access=access, **stating, **variant)
+    declared = _library() | _declarations(layout.source() + kernel)
+    used = _used_by("main", declared)
+    return Shader(
+        name=name,
+        source="".join(text for each, text in declared.items() if each in used),
+        fallbacks={
+            feature: _COMMENT.sub("", _render(file))
+            for function, (feature, file) in _FALLBACKS.items()
+            if function in used
+        },
+        bindings=tuple(sorted(layout.bindings)),
+        members=layout.members,
+        parameter_bytes=padded(layout.nbytes),
+    )
+
+
+def _render(file: str, **variables: object) -> str:
+    return _templates.get_template(file).render(variables)
+
+
+@cache
+def _library() -> dict[str, str]:
+    return _declarations(_render("library.wgsl"))
+
+
+def _declarations(source: str) -> dict[str, str]:
+    """The text of each by its name, without comments. They alone start in the first column."""
+    code = "".join(f"{line}\n" for line in _COMMENT.sub("", source).splitlines() if line.strip())
+    starts = list(_DECLARATION.finditer(code))
+    ends = [start.start() for start in starts[1:]] + [len(code)]
+    return {start[1]: code[start.start() : end] for start, end in zip(starts, ends, strict=True)}
+
+
+def _used_by(root: str, declared: Mapping[str, str]) -> set[str]:
+    used, pending = {root}, [root]
+    while pending:
+        names = set(_NAME.findall(declared[pending.pop()])) - used
+        used |= names
+        pending += names & declared.keys()
+    return used

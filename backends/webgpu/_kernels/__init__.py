@@ -1,6 +1,6 @@
 """From the steps of a program to dispatches. Nothing here touches a device."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from nnapi.backends.webgpu._kernels.fusion import fuse_attention
 from nnapi.backends.webgpu._kernels.splitting import GatherPart, check_fits, split_to_fit
 from nnapi.backends.webgpu._limits import Limits
 
-__all__ = ["Dispatch", "dispatches_for"]
+__all__ = ["Dispatch", "dispatches_for", "dispatches_of"]
 
 # A rule gives dispatches, or simpler steps to which the rules apply again.
 _RULES: dict[type[Step], Callable[[Any, Limits], Iterable[Step]]] = {
@@ -32,15 +32,17 @@ _RULES: dict[type[Step], Callable[[Any, Limits], Iterable[Step]]] = {
 
 
 def dispatches_for(program: Program, limits: Limits) -> tuple[Dispatch, ...]:
-    dispatches: list[Dispatch] = []
-    for step in fuse_attention(program, limits):
-        pending = [step]
-        while pending:
-            part = pending.pop()
-            if isinstance(part, Dispatch):
-                check_fits(part, step.nodes, limits)
-                dispatches.append(replace(part, nodes=step.nodes))
-            else:
-                parts = split_to_fit(part, limits) or _RULES[type(part)](part, limits)
-                pending.extend(reversed(list(parts)))
-    return tuple(dispatches)
+    steps = fuse_attention(program, limits)
+    return tuple([dispatch for step in steps for dispatch in dispatches_of(step, limits)])
+
+
+def dispatches_of(step: Step, limits: Limits) -> Iterator[Dispatch]:
+    pending = [step]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Dispatch):
+            check_fits(part, step.nodes, limits)
+            yield replace(part, nodes=step.nodes)
+        else:
+            parts = split_to_fit(part, limits) or _RULES[type(part)](part, limits)
+            pending.extend(reversed(list(parts)))

@@ -16,6 +16,7 @@ from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
 from nnapi.backends.webgpu._kernels.attention import Attention
+from nnapi.backends.webgpu._kernels.constants import stacked
 from nnapi.backends.webgpu._limits import Limits
 
 S = TypeVar("S", bound=Step)
@@ -135,23 +136,14 @@ def _side_by_side(products: Sequence[MatMul]) -> MatMul | None:
     *_, rows, inner = first.a.shape
     columns = first.output.shape[3]
     scales = [product.epilogue.scale for product in products]
-    bias = _stacked(biases, [1] * len(biases), (*batches, 1, columns)) if biases else None
+    bias = stacked(biases, columns).reshape((*batches, 1, columns)) if biases else None
     return MatMul(
         a=first.a.broadcast((*batches, rows, inner)),
-        b=_stacked(weights, scales, (*batches, inner, columns)),
+        b=stacked([w.select(0, 0) for w in weights], columns, scales).permute((1, 0, 2, 3)),
         output=View.new("float32", (*batches, rows, columns)),
         epilogue=replace(first.epilogue, scale=1.0, bias=bias),
         nodes=_nodes_of(products),
     )
-
-
-def _stacked(views: Sequence[View], scales: Sequence[float], shape: Sequence[int]) -> View:
-    def read() -> Array:
-        scaled = zip(views, scales, strict=True)
-        return np.concatenate([view.array().ravel() * scale for view, scale in scaled])
-
-    constant = Constant(("webgpu stack", *scales, *(view.constant_key for view in views)), read)
-    return View.of(Buffer("float32", sum(view.size for view in views), constant), shape)
 
 
 def _nodes_of(steps: Sequence[Step]) -> tuple[Node, ...]:

@@ -12,6 +12,7 @@ from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
 from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu._kernels import tiles
+from nnapi.backends.webgpu._kernels.constants import PackedBuffer, stacked
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,
     is_quads,
@@ -158,18 +159,8 @@ def _product(
 
 def _packed(b: View, limits: Limits) -> View:
     """Constant weights as rows of whole quads, however they were laid out."""
-    if b.buffer.constant is None or (starts_quads(b) and b.size >= b.buffer.size):
+    is_as_wanted = starts_quads(b) and b.size >= b.buffer.size
+    if not b.is_constant or is_as_wanted or isinstance(b.buffer, PackedBuffer):
         return b
-    distinct = b.distinct_batches()
-    shape = (*distinct.shape[:3], padded(b.shape[3], 4))
-    if 4 * math.prod(shape) > limits.binding_bytes:
-        return b
-
-    def read() -> Array:
-        packed = np.zeros(shape, np.float32)
-        packed[..., : b.shape[3]] = distinct.array()
-        return packed
-
-    constant = Constant(("webgpu quads", distinct.constant_key), read)
-    buffer = Buffer("float32", math.prod(shape), constant)
-    return View(buffer, distinct.shape, dense_strides(shape)).broadcast(b.shape)
+    rows = stacked([b.distinct_batches()], padded(b.shape[3], 4)).select(0, 0)
+    return rows.broadcast(b.shape) if rows.buffer.nbytes <= limits.binding_bytes else b

@@ -182,7 +182,9 @@ def normalize(step: Normalize, limits: Limits) -> Iterator[Step]:
         yield _along_rows("normalize", step.output, reads, {"epsilon": step.epsilon, **present})
         return
     mean = _row_statistic("mean", step.input)
-    deviation = load(step.input) - load(_across(mean))
+    rough = Map(output=View.new("float32", shape), expression=load(step.input) - load(_across(mean)))
+    error = _row_statistic("mean", rough.output)  # of the mean: see normalize.wgsl
+    deviation = load(rough.output) - load(_across(error))
     squares = Map(output=View.new("float32", shape), expression=deviation * deviation)
     variance = _row_statistic("mean", squares.output)
     result = deviation / apply("sqrt", load(_across(variance)) + step.epsilon)
@@ -190,7 +192,7 @@ def normalize(step: Normalize, limits: Limits) -> Iterator[Step]:
         result *= load(step.scale.broadcast(shape))
     if step.bias is not None:
         result += load(step.bias.broadcast(shape))
-    yield from (mean, squares, variance, Map(output=step.output, expression=result))
+    yield from (mean, rough, error, squares, variance, Map(output=step.output, expression=result))
 
 
 def _along_rows(

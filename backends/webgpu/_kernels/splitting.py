@@ -39,7 +39,7 @@ _IN_EPILOGUE = ("bias", "residual")
 
 def check_fits(step: Step, nodes: Sequence[Node], limits: Limits) -> None:
     for view in (step.output, *step.inputs):
-        if padded(view.buffer.nbytes) > limits.buffer_bytes:
+        if padded(view.buffer.nbytes) > limits.buffer_bytes and not view.is_constant:
             reason = f"a buffer holds at most {limits.buffer_bytes:,}"
         elif not limits.can_bind(view):
             reason = f"a shader sees at most {limits.binding_bytes:,} and the work cannot be split"
