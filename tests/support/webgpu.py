@@ -58,4 +58,9 @@ def check(context, function, *arrays):
             np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5 * scale)
         else:
             np.testing.assert_array_equal(actual, expected)
-        return [line.kernel for line in graph._executable()._lines]
+        return kernels_of(graph._executable().plan)
+
+
+def kernels_of(plan):
+    """Without what checked mode adds, which belongs to no node."""
+    return [launch.kernel for launch in plan.launches if launch.nodes]

@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from nnapi._compiler.expression import apply, flatten, load, select
 from nnapi._compiler.passes.fuse_epilogues import are_safe_factors
 from nnapi._compiler.passes.fusion import covers_once, reindex
 from nnapi._compiler.program import Epilogue, Map, MatMul, Program, Softmax, Step
-from nnapi._compiler.view import Buffer, View
-from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import Array
+from nnapi._compiler.view import View
 from nnapi._graph.graph import Node
 from nnapi.backends.webgpu._kernels.attention import Attention
 from nnapi.backends.webgpu._kernels.constants import stacked

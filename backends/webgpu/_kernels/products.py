@@ -4,12 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from nnapi._compiler.program import Conv, Epilogue, MatMul, Step
-from nnapi._compiler.view import Buffer, View, dense_strides
-from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import Array
+from nnapi._compiler.view import View
 from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu._kernels import tiles
 from nnapi.backends.webgpu._kernels.constants import PackedBuffer, stacked

@@ -182,7 +182,9 @@ def normalize(step: Normalize, limits: Limits) -> Iterator[Step]:
         yield _along_rows("normalize", step.output, reads, {"epsilon": step.epsilon, **present})
         return
     mean = _row_statistic("mean", step.input)
-    rough = Map(output=View.new("float32", shape), expression=load(step.input) - load(_across(mean)))
+    rough = Map(
+        output=View.new("float32", shape), expression=load(step.input) - load(_across(mean))
+    )
     error = _row_statistic("mean", rough.output)  # of the mean: see normalize.wgsl
     deviation = load(rough.output) - load(_across(error))
     squares = Map(output=View.new("float32", shape), expression=deviation * deviation)
