@@ -8,13 +8,12 @@ from typing import Any
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
 from nnapi._graph.limits import MAX_RECURRENT_STEPS
+from nnapi._onnx.converters.activations import Activation, activation_functions
 from nnapi._onnx.converters.movement import joined
 from nnapi._onnx.converters.registry import Result, choice, converts
 from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.tensor import Tensor
-
-Activation = Callable[[MLOperand], MLOperand]
 
 _DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "both"}
 _DEFAULT_ACTIVATIONS = {
@@ -23,39 +22,6 @@ _DEFAULT_ACTIVATIONS = {
     "LSTM": ["sigmoid", "tanh", "tanh"],
 }
 _NATIVE_ACTIVATIONS = {"relu", "sigmoid", "tanh"}
-
-
-def _thresholded_relu(b: Emitter, x: MLOperand, alpha: float) -> MLOperand:
-    return b.where(b.greater(x, b.constant(alpha, x.data_type)), x, b.constant(0, x.data_type))
-
-
-# By name in lower case: the function, and the defaults of the parameters that it takes.
-_ACTIVATIONS: dict[str, tuple[Callable[..., MLOperand], dict[str, float]]] = {
-    "affine": (Emitter.linear, {"alpha": 1, "beta": 0}),
-    "elu": (Emitter.elu, {"alpha": 1}),
-    "hardsigmoid": (Emitter.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
-    "leakyrelu": (Emitter.leaky_relu, {"alpha": 0.01}),
-    "relu": (Emitter.relu, {}),
-    "scaledtanh": (lambda b, x, alpha, beta: b.tanh(x * beta) * alpha, {"alpha": 1, "beta": 1}),
-    "sigmoid": (Emitter.sigmoid, {}),
-    "softplus": (Emitter.softplus, {}),
-    "softsign": (Emitter.softsign, {}),
-    "tanh": (Emitter.tanh, {}),
-    "thresholdedrelu": (_thresholded_relu, {"alpha": 1}),
-}
-
-
-def _activations(
-    b: Emitter, names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
-) -> list[Activation]:
-    """Each function takes the next of the parameters, if it has any."""
-    given = {"alpha": iter(alphas), "beta": iter(betas)}
-    functions: list[Activation] = []
-    for name in names:
-        function, defaults = choice("activation", name, _ACTIVATIONS)
-        parameters = {key: next(given[key], default) for key, default in defaults.items()}
-        functions.append(partial(function, b, **parameters))
-    return functions
 
 
 @dataclass(frozen=True)
@@ -70,6 +36,7 @@ class _Cell:
     clip: float | None
     linear_before_reset: bool
     input_forget: bool
+    rounded: Activation
 
     def _gate(self, function: int, x: MLOperand) -> MLOperand:
         if self.clip is not None:
@@ -77,7 +44,7 @@ class _Cell:
         return self.activations[function](x)
 
     def _recurrent(self, hidden: MLOperand) -> MLOperand:
-        return hidden @ self.recurrence + self.recurrent_bias
+        return self.rounded(hidden) @ self.recurrence + self.recurrent_bias
 
     def rnn(self, x: MLOperand, hidden: MLOperand) -> list[MLOperand]:
         return [self._gate(0, x + self._recurrent(hidden))]
@@ -128,9 +95,10 @@ def _unrolled(
     return [sequence, *(b.reshape(state, [1, *state.shape]) for state in states)]
 
 
-@converts(*_DEFAULT_ACTIVATIONS)
-def recurrent(
+def network(
     b: Emitter,
+    op: str,
+    rounding: Activation | None,
     x: MLOperand,
     w: MLOperand,
     r: MLOperand,
@@ -150,7 +118,8 @@ def recurrent(
     layout: int = 0,
     linear_before_reset: int = 0,
 ) -> Sequence[Result]:
-    op, way = b.node.op, choice("direction", direction, _DIRECTIONS)
+    """`rounding` is applied to the input and to each hidden state, before its product."""
+    way = choice("direction", direction, _DIRECTIONS)
     swap = [1, 0, 2] if layout else [0, 1, 2]
     x = b.permuted(x, swap)
     (steps, batch, _), (ways, rows, hidden) = x.shape, r.shape
@@ -169,16 +138,18 @@ def recurrent(
     count = len(_DEFAULT_ACTIVATIONS[op])
     names = [name.lower() for name in activations] or _DEFAULT_ACTIVATIONS[op] * ways
     is_plain = not (sequence_lens or peepholes or input_forget or clip is not None or op == "RNN")
+    is_native = names == names[:count] * ways and _NATIVE_ACTIVATIONS.issuperset(names)
 
-    if is_plain and names == names[:count] * ways and _NATIVE_ACTIVATIONS.issuperset(names):
+    if is_plain and is_native and not rounding:
         options: dict[str, Any] = {"bias": biases[0], "recurrent_bias": biases[1]}
         options |= {"direction": way, "activations": names[:count], "return_sequence": True}
         options |= zip(("initial_hidden_state", "initial_cell_state"), states, strict=False)
-        network = b.lstm if op == "LSTM" else partial(b.gru, reset_after=bool(linear_before_reset))
-        *finals, sequence = network(x, w, r, steps, hidden, **options)
+        native = b.lstm if op == "LSTM" else partial(b.gru, reset_after=bool(linear_before_reset))
+        *finals, sequence = native(x, w, r, steps, hidden, **options)
     else:
-        functions = _activations(b, names, activation_alpha, activation_beta)
+        functions = activation_functions(b, names, activation_alpha, activation_beta)
         lengths = b.operand(sequence_lens) if sequence_lens else None
+        rounded = rounding or (lambda it: it)
         results = []
         for n in range(ways):
             weights, recurrence, *own = (
@@ -193,11 +164,29 @@ def recurrent(
                 clip,
                 bool(linear_before_reset),
                 bool(input_forget),
+                rounded,
             )
-            projected = x @ b.transpose(weights) + b.part(biases[0], 0, n, 1)
+            projected = rounded(x) @ b.transpose(weights) + b.part(biases[0], 0, n, 1)
             step, backward = getattr(cell, op.lower()), n == 1 or way == "backward"
             results.append(_unrolled(b, step, projected, own, lengths, backward))
         sequences, *lasts = map(list, zip(*results, strict=True))
         sequence, finals = joined(b, sequences, 1), [joined(b, parts, 0) for parts in lasts]
     sequence = b.permuted(sequence, [2, 0, 1, 3]) if layout else sequence
     return [sequence, *(b.permuted(state, swap) for state in finals)]
+
+
+@converts(*_DEFAULT_ACTIVATIONS, attributes_of=network)
+def recurrent(
+    b: Emitter,
+    x: MLOperand,
+    w: MLOperand,
+    r: MLOperand,
+    bias: MLOperand | None = None,
+    sequence_lens: Tensor | None = None,
+    initial_h: MLOperand | None = None,
+    initial_c: MLOperand | None = None,
+    peepholes: MLOperand | None = None,
+    **attributes: Any,
+) -> Sequence[Result]:
+    inputs = (x, w, r, bias, sequence_lens, initial_h, initial_c, peepholes)
+    return network(b, b.node.op, None, *inputs, **attributes)
