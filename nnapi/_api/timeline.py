@@ -8,10 +8,11 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from nnapi._errors import InvalidStateError, OperationError
-from nnapi._threads import ThreadPool
 from nnapi.backends import Backend, BackendLostError
 
 T = TypeVar("T")
@@ -49,6 +50,40 @@ class Resource(Generic[T]):
     release: Callable[[T], None]
 
 
+class _Worker:
+    """A daemon thread, started on first use. An executor's would make the exit wait for a run."""
+
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        if self._thread is None:
+            thread = threading.Thread(target=self._serve, name="nnapi", daemon=True)
+            thread.start()
+            self._thread = thread
+        future: Future[T] = Future()
+        self._queue.put(partial(_resolve, future, work, BaseException))
+        return future
+
+    def stop(self) -> None:
+        """After the work that it has."""
+        self._queue.put(None)
+
+    def _serve(self) -> None:
+        for job in iter(self._queue.get, None):
+            job()
+            del job  # or it would keep its context alive until the next
+
+
+def _resolve(future: Future[T], work: Callable[[], T], caught: type[BaseException]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except caught as error:
+            future.set_exception(error)
+
+
 class Timeline:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -59,7 +94,7 @@ class Timeline:
         self._lock = threading.Lock()
         self._resources: set[Resource[Any]] = set()
         self._cleanups: deque[Callable[[], None]] = deque()
-        self._worker = ThreadPool(1, "nnapi")  # starts its thread on first use
+        self._worker = _Worker()
         self._submit_lock = threading.Lock()
         self._last_submitted: Future[None] | None = None
         _TIMELINES.add(self)
@@ -83,14 +118,16 @@ class Timeline:
     def submit(self, work: Callable[[], T]) -> "Future[T]":
         """Run on the context's own thread, before whatever is issued later."""
         self.check_alive()
+        if not threading.main_thread().is_alive():  # daemons may be stopped at any moment now
+            future: Future[T] = Future()
+            _resolve(future, partial(self.call, work), Exception)
+            return future
         with self._submit_lock:
-            try:
-                future = self._worker.submit(self._run, work)
-                # A marker, because the caller may cancel its own future ahead of earlier ones.
-                self._last_submitted = self._worker.submit(lambda: None)
-            except RuntimeError:
-                self.check_alive()  # another thread may have just destroyed the context
-                raise
+            future = self._worker.submit(partial(self._run, work))
+            # A marker, because the caller may cancel its own future ahead of earlier ones.
+            marker = self._worker.submit(lambda: None)
+            self.check_alive()  # another thread may have just destroyed it, and stopped the worker
+            self._last_submitted = marker
         return future
 
     def acquire(self, make: Callable[[], T], release: Callable[[T], None]) -> Resource[T]:
@@ -164,7 +201,7 @@ class Timeline:
         for resource in list(self._resources):
             self._release(resource)
         self.backend.close()
-        self._worker.shutdown(wait=False)
+        self._worker.stop()
 
 
 _TIMELINES: weakref.WeakSet[Timeline] = weakref.WeakSet()
