@@ -5,8 +5,12 @@ from nnapi.backends._protocol import (
     Backend,
     BackendLostError,
     BackendOptions,
+    CountsResources,
     Executable,
+    ImportsTextures,
+    NarrowsSupport,
     StepTime,
+    provides,
 )
 from nnapi.backends._registry import backend_names, open_backend
 
@@ -14,11 +18,15 @@ __all__ = [
     "Backend",
     "BackendLostError",
     "BackendOptions",
+    "CountsResources",
     "Executable",
     "Graph",
+    "ImportsTextures",
+    "NarrowsSupport",
     "Node",
     "StepTime",
     "Value",
     "backend_names",
     "open_backend",
+    "provides",
 ]

@@ -4,14 +4,15 @@ The context checks every argument first and makes one call at a time, though not
 same thread. Calls take effect in the order made.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeGuard, TypeVar
 
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Node, Value
 
+Ability = TypeVar("Ability")
 Storage: TypeAlias = Any  # whatever the backend's `allocate` returns
 
 
@@ -28,7 +29,9 @@ class BackendOptions:
     device: Any = None
     threads: int | None = None
     variant: str | None = None
+    adapter: int | str | None = None
     checked: bool = False
+    limits: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Backend(Protocol):
 
     It is opened by a callable that takes `BackendOptions`, probes the machine, and raises
     `NotSupportedError` with the reason if the backend cannot run there.
+
+    These members are required. The protocols below add optional ones.
     """
 
     @property
@@ -89,3 +94,33 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Give up threads and memory. Executables and storage have been released before."""
+
+
+class ImportsTextures(Protocol):
+    """Optional. Without it, `from_pixels` refuses a `GPUTexture`."""
+
+    def import_texture(self, texture: Any, storage: Storage) -> None:
+        """Fill uint8 `[height, width, channels]` with the first channels of RGBA."""
+
+
+class NarrowsSupport(Protocol):
+    """Optional. Without it, a backend must run every operator, on every type and rank."""
+
+    @property
+    def op_support_limits(self) -> Mapping[str, Any]:
+        """What it runs, in the form of the specification's `opSupportLimits()`."""
+
+
+class CountsResources(Protocol):
+    """Optional, for finding leaks."""
+
+    def counters(self) -> dict[str, int]:
+        """How many objects and bytes it has made, and how many it holds."""
+
+
+def provides(backend: Backend, ability: Callable[..., Ability]) -> TypeGuard[Ability]:
+    """Whether it has the members of an optional protocol.
+
+    Unlike `isinstance`, this sees through a wrapper that forwards with `__getattr__`.
+    """
+    return all(hasattr(backend, name) for name in vars(ability) if not name.startswith("_"))

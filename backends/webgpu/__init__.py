@@ -1,6 +1,25 @@
-"""Runs graphs as WGSL compute shaders, through wgpu."""
+"""Runs graphs as WGSL compute shaders. Planning needs no wgpu, so that is imported late."""
 
-from nnapi.backends.webgpu._adapters import has_hardware_adapter
-from nnapi.backends.webgpu._backend import WebGPUBackend as open_backend
+from typing import Any
 
-__all__ = ["has_hardware_adapter", "open_backend"]
+from nnapi.backends._protocol import Backend, BackendOptions
+
+__all__ = ["describe_adapters", "has_hardware_adapter", "open_backend"]
+
+
+def open_backend(options: BackendOptions) -> Backend:
+    from nnapi.backends.webgpu._backend import WebGPUBackend
+
+    return WebGPUBackend(options)
+
+
+def describe_adapters() -> list[dict[str, Any]]:
+    """Every adapter of this machine, fit for JSON, in the order of their indices."""
+    from nnapi.backends.webgpu._adapters import adapters, describe
+
+    return [describe(it) | {"adapter_index": index} for index, it in enumerate(adapters())]
+
+
+def has_hardware_adapter(options: BackendOptions) -> bool:
+    """Whether there is a GPU that these options allow."""
+    return options.accelerated and any(it["adapter_type"] != "CPU" for it in describe_adapters())

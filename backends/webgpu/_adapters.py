@@ -1,23 +1,25 @@
 """Finds adapters, and keeps one device for each."""
 
 import atexit
+import ctypes
 import os
-import tempfile
+import sys
 import threading
-import weakref
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+from typing import Any
+from weakref import WeakValueDictionary
 
 import wgpu
+from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from nnapi._errors import NotSupportedError
 from nnapi.backends._daemons import wait_for_daemons
-from nnapi.backends._exit_handlers import (
-    skip_native_exit_handlers,
-    skip_native_exit_handlers_in_children,
-)
 from nnapi.backends._protocol import BackendOptions
-from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Device, is_hardware
+from nnapi.backends.webgpu._driver import Driver
+from nnapi.backends.webgpu._native import WgpuDriver, quiet
 
 _NO_ADAPTER = (
     "no WebGPU adapter was found. Install your GPU's driver; on Linux that means its Vulkan driver "
@@ -26,54 +28,69 @@ _NO_ADAPTER = (
 _FASTEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _THRIFTIEST_FIRST = ("IntegratedGPU", "DiscreteGPU", "VirtualGPU", "Unknown", "CPU")
 _WANTED_FEATURES = {"timestamp-query"}
-_SECONDS_TO_SETTLE = 0.5
 
 _lock = threading.Lock()
-_in_use: "weakref.WeakValueDictionary[tuple[wgpu.GPUDevice, bool], Device]" = (
-    weakref.WeakValueDictionary()
-)
-_kept: dict[tuple[wgpu.GPUAdapter, bool], Device] = {}  # with their pipelines
+# Each key says too whether the device is checked.
+_in_use: WeakValueDictionary[tuple[wgpu.GPUDevice, bool], Device] = WeakValueDictionary()
+_kept: dict[tuple[wgpu.GPUAdapter, bool], Device] = {}  # with their pipelines, for the next context
 
 
 @cache
 def _first_process() -> int:
     """The one that asked first, to which the drivers belong."""
-    skip_native_exit_handlers_in_children()
     return os.getpid()
+
+
+def adapters() -> list[wgpu.GPUAdapter]:
+    """The fastest kind first, so that a machine's discrete GPUs are numbered from 0."""
+    with _lock:
+        return _enumerate()
 
 
 @cache
 def _enumerate() -> list[wgpu.GPUAdapter]:
     _first_process()
-    # Mesa looks for a Wayland display, and complains on stderr if it has nowhere to look.
-    is_unset = "XDG_RUNTIME_DIR" not in os.environ
-    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
-    try:
-        with _native.quiet():
-            adapters = wgpu.gpu.enumerate_adapters_sync()
-    finally:
-        if is_unset:
-            del os.environ["XDG_RUNTIME_DIR"]
-    # OpenGL lists the same GPUs again, with less than WebGPU needs.
-    return [a for a in adapters if a.info["backend_type"] != "OpenGL"]
+    _silence_wayland()
+    with quiet():
+        # By default wgpu loads OpenGL too. Mesa's exports LLVM's symbols to the whole process,
+        # which crashes a library that brings its own LLVM, as Triton does.
+        with suppress(RuntimeError):  # the program has made wgpu's instance, and its choice stands
+            set_instance_extras(backends=["Primary"], dx12_compiler="Undefined")
+        found = wgpu.gpu.enumerate_adapters_sync()
+    # OpenGL would list the same GPUs again, with less than WebGPU needs.
+    usable = [adapter for adapter in found if adapter.info["backend_type"] != "OpenGL"]
+    return sorted(usable, key=lambda adapter: _FASTEST_FIRST.index(adapter.info["adapter_type"]))
 
 
-def _adapters() -> list[wgpu.GPUAdapter]:
-    with _lock:
-        return _enumerate()
+def _silence_wayland() -> None:
+    """Mesa 22 looks for a display, and libwayland prints an error where there cannot be one."""
+    if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
+        with suppress(OSError):
+            does_nothing = ctypes.CDLL(None).strlen  # with the message's format
+            ctypes.CDLL("libwayland-client.so.0").wl_log_set_handler_client(does_nothing)
 
 
-def has_hardware_adapter(options: BackendOptions) -> bool:
-    """Whether `open_backend` with these options would run on a GPU."""
-    if isinstance(options.device, wgpu.GPUDevice):
-        return is_hardware(options.device.adapter)
-    return options.accelerated and any(map(is_hardware, _adapters()))
+def describe(adapter: wgpu.GPUAdapter) -> dict[str, Any]:
+    info = adapter.info
+    kind = "hardware" if is_hardware(adapter) else "software"
+    return {
+        "description": f"{info['device']}, {info['backend_type']}, {kind}",
+        "adapter": info["device"],
+        "adapter_type": info["adapter_type"],
+        "api": info["backend_type"],
+        "driver": info["description"],
+    }
 
 
-def choose_adapter(adapters: list[wgpu.GPUAdapter], options: BackendOptions) -> wgpu.GPUAdapter:
-    if not adapters:
+def choose_adapter(found: Sequence[wgpu.GPUAdapter], options: BackendOptions) -> wgpu.GPUAdapter:
+    if not found:
         raise NotSupportedError(_NO_ADAPTER)
-    allowed = [adapter for adapter in adapters if options.accelerated or not is_hardware(adapter)]
+    if options.adapter is not None:
+        adapter = _look_up(found, options.adapter)
+        if is_hardware(adapter) and not options.accelerated:
+            raise TypeError(f"accelerated=False rules out the adapter {adapter.info['device']}")
+        return adapter
+    allowed = [adapter for adapter in found if options.accelerated or not is_hardware(adapter)]
     if not allowed:
         raise NotSupportedError(
             "accelerated=False needs a software adapter, and there is none. On Linux install "
@@ -81,6 +98,22 @@ def choose_adapter(adapters: list[wgpu.GPUAdapter], options: BackendOptions) -> 
         )
     order = _THRIFTIEST_FIRST if options.power_preference == "low-power" else _FASTEST_FIRST
     return min(allowed, key=lambda adapter: order.index(adapter.info["adapter_type"]))
+
+
+def _look_up(found: Sequence[wgpu.GPUAdapter], wanted: int | str) -> wgpu.GPUAdapter:
+    """By index, or by part of a name. Of several cards of one model, a name gives the first."""
+    names = [adapter.info["device"] for adapter in found]
+    if isinstance(wanted, int):
+        matches = names[wanted : wanted + 1] if wanted >= 0 else []
+    else:
+        folded = wanted.casefold()
+        matches = [name for name in names if name.casefold() == folded]
+        matches = matches or [name for name in names if folded in name.casefold()]
+    if len(set(matches)) != 1:
+        problem = "more than one adapter matches" if matches else "there is no adapter"
+        choices = "".join(f"\n  {index}: {name}" for index, name in enumerate(names))
+        raise TypeError(f"{problem} {wanted!r}; give an index or part of a name:{choices}")
+    return found[wanted if isinstance(wanted, int) else names.index(matches[0])]
 
 
 def device_for(options: BackendOptions) -> Device:
@@ -93,35 +126,42 @@ def device_for(options: BackendOptions) -> Device:
         if not isinstance(options.device, wgpu.GPUDevice):
             raise TypeError(f"device must be a wgpu GPUDevice, not {type(options.device).__name__}")
         with _lock:
-            key = (options.device, options.checked)
-            return _in_use.setdefault(key, _in_use.get(key) or Device(*key))
+            return _on_users_device(options.device, options.checked)
 
-    adapter = choose_adapter(_adapters(), options)
+    adapter = choose_adapter(adapters(), options)
     with _lock:
-        kind = (adapter, options.checked)
-        if kind not in _kept or _native.is_lost(_kept[kind].gpu):
-            device = _kept[kind] = Device(_request_device(adapter), options.checked)
+        device = _kept.get((adapter, options.checked))
+        if device is None or device.driver.is_lost:
+            device = _kept[adapter, options.checked] = Device(_open(adapter), options.checked)
             _in_use[device.gpu, options.checked] = device
-        return _kept[kind]
+        return device
+
+
+def _on_users_device(gpu: wgpu.GPUDevice, checked: bool) -> Device:
+    """Checked and unchecked contexts share a driver, and so its lock, but no pipelines."""
+    if (device := _in_use.get((gpu, checked))) is None:
+        other = _in_use.get((gpu, not checked))
+        device = _in_use[gpu, checked] = Device(other.driver if other else WgpuDriver(gpu), checked)
+    return device
+
+
+def _open(adapter: wgpu.GPUAdapter) -> Driver:
+    """With every limit as high as the adapter goes, which is what wgpu asks for by default."""
+    features = sorted(_WANTED_FEATURES & adapter.features)
+    try:
+        with quiet():
+            driver = WgpuDriver(adapter.request_device_sync(required_features=features))
+    except RuntimeError as error:
+        raise NotSupportedError(f"{adapter.summary} cannot be opened: {error}") from None
+    driver.keep_until_exit()
+    return driver
 
 
 @atexit.register
-def _leave_software_drivers() -> None:
+def _wait_for_software_adapters() -> None:
     """Mesa compiles shaders as it runs them, and crashes if its compiler is torn down meanwhile."""
     software = [device for device in _in_use.values() if device.limits.is_software]
     if software and _first_process() == os.getpid():
         wait_for_daemons()
-        if not all(device.goes_idle(_SECONDS_TO_SETTLE) for device in software):
-            skip_native_exit_handlers()
-
-
-def _request_device(adapter: wgpu.GPUAdapter) -> wgpu.GPUDevice:
-    """With every limit as high as the adapter goes, which is what wgpu asks for by default."""
-    features = sorted(_WANTED_FEATURES & adapter.features)
-    try:
-        with _native.quiet():
-            gpu: wgpu.GPUDevice = adapter.request_device_sync(required_features=features)
-    except RuntimeError as error:
-        raise NotSupportedError(f"{adapter.summary} cannot be opened: {error}") from None
-    _native.keep_until_exit(gpu)
-    return gpu
+        for device in software:
+            device.wait_until_idle()

@@ -9,8 +9,7 @@ from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.webgpu import _native
-from nnapi.backends.webgpu._adapters import device_for
+from nnapi.backends.webgpu._adapters import adapters, describe, device_for
 from nnapi.backends.webgpu._executable import WebGPUExecutable
 from nnapi.backends.webgpu._native import translated_errors
 from nnapi.backends.webgpu._tensors import Tensor
@@ -20,6 +19,8 @@ from nnapi.backends.webgpu._textures import import_texture
 class WebGPUBackend:
     def __init__(self, options: BackendOptions) -> None:
         self._device = device_for(options)
+        is_ours = options.device is None
+        self._adapter_index = adapters().index(self.device.adapter) if is_ours else None
         self._weights: SharedWeights[wgpu.GPUBuffer] = SharedWeights(self._device.resources.release)
 
     @property
@@ -36,14 +37,8 @@ class WebGPUBackend:
 
     @property
     def info(self) -> dict[str, Any]:
-        adapter = self.device.adapter.info
-        kind = "hardware" if self.accelerated else "software"
-        return {
-            "description": f"{adapter['device']}, {adapter['backend_type']}, {kind}",
-            "adapter": adapter["device"],
-            "adapter_type": adapter["adapter_type"],
-            "api": adapter["backend_type"],
-            "driver": adapter["description"],
+        return describe(self.device.adapter) | {
+            "adapter_index": self._adapter_index,
             "features": sorted(self.device.features),
             "max_buffer_bytes": self._device.limits.buffer_bytes,
             "max_binding_bytes": self._device.limits.binding_bytes,
@@ -63,7 +58,7 @@ class WebGPUBackend:
         encoder = self.device.create_command_encoder()
         buffer = self._device.resources.buffer(tensor.nbytes)
         encoder.clear_buffer(buffer)
-        self._device.submit(_native.finish(encoder))
+        self._device.submit([self._device.driver.adopt(encoder)])
         return Tensor(tensor, buffer)
 
     @translated_errors()
@@ -79,7 +74,6 @@ class WebGPUBackend:
 
     @translated_errors()
     def import_texture(self, texture: wgpu.GPUTexture, storage: Tensor) -> None:
-        """Fill uint8 `[height, width, channels]` with the first channels of RGBA."""
         import_texture(self._device, texture, storage)
 
     def release(self, storage: Tensor) -> None:

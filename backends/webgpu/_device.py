@@ -1,10 +1,11 @@
-"""A wgpu device as all the contexts of a process share it."""
+"""A WebGPU device as all the contexts of a process share it."""
 
-import threading
+import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager
+from itertools import pairwise
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -16,17 +17,19 @@ from nnapi._graph.data_types import Array
 from nnapi._rounding import ceil_div
 from nnapi._threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
-from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._driver import Commands, Copy, Driver, Launch, Mapper, Recording
 from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded
-from nnapi.backends.webgpu._native import Commands, Copy, Launch, Mapper
 from nnapi.backends.webgpu._pipelines import Pipelines
 from nnapi.backends.webgpu._resources import DOWNLOAD, Resources
 from nnapi.backends.webgpu._shaders import Shader
+
+__all__ = ["Call", "Commands", "Copy", "Device", "Launch", "Region", "bytes_of", "is_hardware"]
 
 _THREADS = min(usable_cpus(), 8)
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
 _BYTES_PER_COPIER = 2 << 20
 _SPIN_SECONDS = 0.02  # waking from sleep would add a noticeable share to any shorter run
+_WORKGROUPS_PER_PIECE = 256  # on a software adapter
 
 
 def is_hardware(adapter: wgpu.GPUAdapter) -> bool:
@@ -53,8 +56,9 @@ class Call(NamedTuple):
 
 
 class Device:
-    def __init__(self, gpu: wgpu.GPUDevice, checked: bool = False) -> None:
-        self.gpu = gpu
+    def __init__(self, driver: Driver, checked: bool) -> None:
+        self.driver = driver
+        self.gpu = gpu = driver.gpu
         self.checked = checked
         self.limits = Limits(
             buffer_bytes=gpu.limits["max-buffer-size"] // 16 * 16,
@@ -62,10 +66,10 @@ class Device:
             workgroup_bytes=gpu.limits["max-compute-workgroup-storage-size"],
             is_software=not is_hardware(gpu.adapter),
         )
-        # Held for each call that touches the queue or a mapping, and never while waiting.
-        self._lock = threading.RLock()
+        self._lock = driver.lock
+        self._mappers: dict[wgpu.GPUBuffer, Mapper] = {}
         self.resources = Resources(gpu, self._lock)
-        self.pipelines = Pipelines(gpu, ThreadPool(_THREADS, "nnapi-compile"), checked)
+        self.pipelines = Pipelines(driver, ThreadPool(_THREADS, "nnapi-compile"), checked)
         self._copiers = ThreadPool(_THREADS, "nnapi-copy")
         self.submits = 0
 
@@ -79,7 +83,8 @@ class Device:
         bind_group = self.gpu.create_bind_group(layout=pipeline.layout, entries=entries)
         grid_rows = ceil_div(call.workgroups, MAX_GRID)
         grid = (ceil_div(call.workgroups, grid_rows), grid_rows)
-        return Launch(pipeline.compiled, bind_group, grid)
+        buffers = [region.buffer for region in call.regions.values()]
+        return Launch(pipeline.compiled, bind_group, grid, buffers)
 
     def encode(
         self,
@@ -87,17 +92,35 @@ class Device:
         launches: Sequence[Launch] = (),
         after: Sequence[Copy] = (),
     ) -> Commands:
+        """Submitted work cannot be stopped, so a software adapter gets a long run in pieces.
+
+        Ctrl-C, the exit and other contexts then wait for one piece, not for the whole run.
+        """
+        pieces = _in_pieces(launches) if self.limits.is_software else [launches]
+        last = len(pieces) - 1
         # Each of its many calls gives up the GIL. The lock keeps pollers from taking it each time.
         with self._lock:
-            return _native.encode(self.gpu, before, launches, after)
+            return [
+                self.driver.record(() if index else before, piece, () if index < last else after)
+                for index, piece in enumerate(pieces)
+            ]
 
     def submit(self, *commands: Commands) -> None:
+        batch: list[Recording] = []
+        for first, *later_pieces in commands:
+            batch.append(first)
+            for piece in later_pieces:
+                self._submit(batch)
+                batch = [piece]
+        self._submit(batch)
+        self.submits += 1
+
+    def _submit(self, batch: Sequence[Recording]) -> None:
         for _ in self._attempts():
             with left_before_exit(), self._lock:
                 # Mesa's software driver would block in the submit until earlier work is done.
-                if not self.limits.is_software or _native.poll(self.gpu):
-                    _native.submit(self.gpu, commands)
-                    self.submits += 1
+                if not self.limits.is_software or self.driver.poll():
+                    self.driver.submit(batch)
                     return
 
     def write(self, buffer: wgpu.GPUBuffer, data: Array) -> None:
@@ -116,7 +139,7 @@ class Device:
         """Fill an array from the start of a buffer, once all submitted work is done."""
         contents = bytes_of(result)
         size = min(1 << (len(contents) - 1).bit_length(), _TRANSFER_BYTES)  # few sizes pool well
-        mapper = Mapper(self.resources.buffer(size, DOWNLOAD))
+        mapper = self.mapper(size, DOWNLOAD)
         try:
             for start in range(0, len(contents), size):
                 piece = contents[start : start + size]
@@ -126,6 +149,12 @@ class Device:
                     self.copy_on_host(piece, memory[: len(piece)])
         finally:
             self.release_mapper(mapper)
+
+    def mapper(self, nbytes: int, usage: int) -> Mapper:
+        """A staging buffer, to give back with `release_mapper`."""
+        buffer = self.resources.buffer(nbytes, usage)
+        mapper = self._mappers[buffer] = self.driver.mapper(buffer)
+        return mapper
 
     @contextmanager
     def mapped(self, mapper: Mapper) -> Iterator[Array]:
@@ -145,8 +174,13 @@ class Device:
         with self._lock:
             mapper.unmap()
 
+    def unmap_among(self, buffers: Iterable[wgpu.GPUBuffer]) -> None:
+        for mapper in filter(None, map(self._mappers.get, buffers)):
+            self.unmap(mapper)
+
     def release_mapper(self, mapper: Mapper) -> None:
         self.unmap(mapper)
+        del self._mappers[mapper.buffer]
         self.resources.release(mapper.buffer)
 
     def copy_on_host(self, target: Array, source: Array) -> None:
@@ -165,22 +199,17 @@ class Device:
         finally:
             wait(copies)  # the memory must stay mapped until they end
 
-    def goes_idle(self, seconds: float) -> bool:
-        """Wait up to that long for all submitted work."""
-        deadline = time.perf_counter() + seconds
+    def wait_until_idle(self) -> None:
         for _ in self._attempts():
             with self._lock:
-                if _native.is_lost(self.gpu) or _native.poll(self.gpu):
-                    return True
-            if time.perf_counter() > deadline:
-                break
-        return False
+                if self.driver.is_lost or self.driver.poll():
+                    return
 
     def _wait_for(self, mapper: Mapper) -> None:
         for _ in self._attempts():
             with self._lock:
                 if not mapper.is_answered:
-                    _native.poll(self.gpu)
+                    self.driver.poll()
             if mapper.is_answered:
                 return
 
@@ -192,3 +221,13 @@ class Device:
             waited = time.perf_counter() - started
             if waited > _SPIN_SECONDS or self.limits.is_software:  # whose work needs the core
                 time.sleep(min(waited / 100, 0.01))
+
+
+def _in_pieces(launches: Sequence[Launch]) -> list[Sequence[Launch]]:
+    starts, workgroups = [0], 0
+    for position, launch in enumerate(launches):
+        if workgroups >= _WORKGROUPS_PER_PIECE:
+            starts.append(position)
+            workgroups = 0
+        workgroups += math.prod(launch.grid)
+    return [launches[start:end] for start, end in pairwise([*starts, len(launches)])]

@@ -1,4 +1,4 @@
-"""Calls into wgpu-native itself, through the handle that wgpu loaded.
+"""The `Driver` for wgpu, which calls wgpu-native's C API through the handle that wgpu loaded.
 
 wgpu's Python layer costs more for each dispatch than a small kernel takes to run, and it waits for
 a mapping on a second thread. This is the only module that knows wgpu's private attributes.
@@ -6,42 +6,28 @@ a mapping on a second thread. This is the only module that knows wgpu's private 
 
 import logging
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, NewType
+from typing import Any
 
 import numpy as np
 import wgpu
-from wgpu.backends.wgpu_native import _api, ffi, lib, lib_version_info
+from wgpu.backends.wgpu_native import _api, ffi, lib
 
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi.backends._protocol import BackendLostError
-from nnapi.backends.webgpu._abort_guard import AbortedError, call_guarded
-from nnapi.backends.webgpu._panic_count import forget_panic
+from nnapi.backends.webgpu._driver import Commands as Commands
+from nnapi.backends.webgpu._driver import Copy as Copy
+from nnapi.backends.webgpu._driver import Launch as Launch
+from nnapi.backends.webgpu._driver import Mapper, Recording
 
 # `lib` ignores errors, which suits calls that only report them when the encoder finishes.
 _checked: Any = _api.libf
 _LOSS = re.compile("device (is |was )?lost", re.IGNORECASE)
 _EMPTY_LAYOUT = ffi.new("WGPUBindGroupLayoutDescriptor *")
 _unanswered_callbacks: list[object] = []  # a lost device may still call them
-_failed: set[wgpu.GPUDevice] = set()  # those on which wgpu has panicked
-
-Commands = NewType("Commands", object)  # a command buffer, which can be submitted once
-
-
-class Launch(NamedTuple):
-    pipeline: wgpu.GPUComputePipeline
-    bind_group: wgpu.GPUBindGroup
-    grid: tuple[int, int]
-
-
-class Copy(NamedTuple):
-    source: wgpu.GPUBuffer
-    source_offset: int
-    target: wgpu.GPUBuffer
-    target_offset: int
-    size: int
 
 
 @contextmanager
@@ -75,58 +61,93 @@ def quiet() -> Iterator[None]:
 wgpu.logger.addFilter(lambda record: not _LOSS.search(record.getMessage()))
 
 
-def keep_until_exit(gpu: wgpu.GPUDevice) -> None:
-    """Never free the device. That waits for its work, and aborts if its driver has failed."""
-    lib.wgpuDeviceAddRef(gpu._internal)
-    lib.wgpuQueueAddRef(gpu.queue._internal)
+class WgpuDriver:
+    def __init__(self, gpu: wgpu.GPUDevice) -> None:
+        self.gpu = gpu
+        self.lock = threading.RLock()
+
+    def keep_until_exit(self) -> None:
+        """Never free the device. That waits for its work, and aborts if its driver has failed."""
+        lib.wgpuDeviceAddRef(self.gpu._internal)
+        lib.wgpuQueueAddRef(self.gpu.queue._internal)
+
+    @property
+    def is_lost(self) -> bool:
+        try:
+            _check_not_lost(self.gpu)
+        except wgpu.GPUError:
+            return True
+        return False
+
+    @property
+    def nanoseconds_per_tick(self) -> float:
+        return float(lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal))
+
+    def compile(self, source: str, checked: bool) -> wgpu.GPUShaderModule:
+        if checked:
+            return self.gpu.create_shader_module(code=source)
+        text = ffi.new("char[]", source.encode())
+        wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": (text, len(text) - 1)})
+        wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
+        descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl, "chain")])
+        module = _checked.wgpuDeviceCreateShaderModuleTrusted(
+            self.gpu._internal, descriptor, lib.WGPUShaderRuntimeChecks_None
+        )
+        return _api.GPUShaderModule("", module, self.gpu)
+
+    def record(
+        self, before: Sequence[Copy], launches: Sequence[Launch], after: Sequence[Copy]
+    ) -> Recording:
+        encoder = _checked.wgpuDeviceCreateCommandEncoder(self.gpu._internal, ffi.NULL)
+        recording = _Recording(encoder)
+        _encode_copies(encoder, before)
+        if launches:
+            _encode_launches(encoder, launches)
+        _encode_copies(encoder, after)
+        return recording
+
+    def adopt(self, encoder: wgpu.GPUCommandEncoder) -> Recording:
+        lib.wgpuCommandEncoderAddRef(encoder._internal)
+        return _Recording(encoder._internal)
+
+    def submit(self, recordings: Sequence[Recording]) -> None:
+        commands = [recording.finish() for recording in recordings]
+        _check_not_lost(self.gpu)
+        lib.wgpuQueueSubmit(self.gpu.queue._internal, len(commands), commands)
+
+    def poll(self) -> bool:
+        _check_not_lost(self.gpu)
+        is_idle = lib.wgpuDevicePoll(self.gpu._internal, False, ffi.NULL)
+        return bool(is_idle & 0xFF)  # the header says four bytes, but only one is set
+
+    def mapper(self, buffer: wgpu.GPUBuffer) -> Mapper:
+        return _Mapper(buffer)
+
+    def owns(self, texture: wgpu.GPUTexture) -> bool:
+        return texture._device is self.gpu
 
 
-def owner_of(texture: wgpu.GPUTexture) -> Any:
-    return texture._device
+def _check_not_lost(gpu: wgpu.GPUDevice) -> None:
+    """wgpu-native aborts on any error in a submit, a poll or the reading of a mapped range.
+
+    So before each, make the cheapest object that a lost device refuses with an ordinary error.
+    """
+    layout = _checked.wgpuDeviceCreateBindGroupLayout(gpu._internal, _EMPTY_LAYOUT)
+    lib.wgpuBindGroupLayoutRelease(layout)
 
 
-def nanoseconds_per_tick(gpu: wgpu.GPUDevice) -> float:
-    return float(lib.wgpuQueueGetTimestampPeriod(gpu.queue._internal))
+class _Recording:
+    """wgpu-native 29 frees an encoder at any time, but a command buffer only once submitted."""
 
+    def __init__(self, encoder: Any) -> None:
+        self._encoder = ffi.gc(encoder, lib.wgpuCommandEncoderRelease)
+        self._commands: object = None
 
-def create_shader_module(gpu: wgpu.GPUDevice, source: str, checked: bool) -> wgpu.GPUShaderModule:
-    """WebGPU's checks of bounds and loops slow every inner loop, so they are left out as a rule."""
-    if checked:
-        return gpu.create_shader_module(code=source)
-    text = ffi.new("char[]", source.encode())
-    wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": (text, len(text) - 1)})
-    wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
-    descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl, "chain")])
-    module = _checked.wgpuDeviceCreateShaderModuleTrusted(
-        gpu._internal, descriptor, lib.WGPUShaderRuntimeChecks_None
-    )
-    return _api.GPUShaderModule("", module, gpu)
-
-
-def encode(
-    gpu: wgpu.GPUDevice,
-    before: Iterable[Copy] = (),
-    launches: Sequence[Launch] = (),
-    after: Iterable[Copy] = (),
-) -> Commands:
-    encoder = ffi.gc(
-        _checked.wgpuDeviceCreateCommandEncoder(gpu._internal, ffi.NULL),
-        lib.wgpuCommandEncoderRelease,
-    )
-    _encode_copies(encoder, before)
-    if launches:
-        _encode_launches(encoder, launches)
-    _encode_copies(encoder, after)
-    return _finish(encoder)
-
-
-def _finish(encoder: Any) -> Commands:
-    commands = _checked.wgpuCommandEncoderFinish(encoder, ffi.NULL)
-    if lib_version_info == (29, 0, 1, 1) and ffi.sizeof("void *") == 8:
-        # This release frees a command buffer only if a flag says that it was submitted, and ours
-        # often are not. The flag follows a pointer and an id, and is harmless to set early.
-        ffi.cast("bool *", commands)[16] = True
-    return Commands(ffi.gc(commands, lib.wgpuCommandBufferRelease))
+    def finish(self) -> object:
+        if self._commands is None:
+            commands = _checked.wgpuCommandEncoderFinish(self._encoder, ffi.NULL)
+            self._commands = ffi.gc(commands, lib.wgpuCommandBufferRelease)
+        return self._commands
 
 
 def _encode_copies(encoder: Any, copies: Iterable[Copy]) -> None:
@@ -141,7 +162,7 @@ def _encode_launches(encoder: Any, launches: Iterable[Launch]) -> None:
         lib.wgpuCommandEncoderBeginComputePass(encoder, ffi.NULL), lib.wgpuComputePassEncoderRelease
     )
     current = None
-    for pipeline, bind_group, (x, y) in launches:
+    for pipeline, bind_group, (x, y), _ in launches:
         if pipeline is not current:
             lib.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
             current = pipeline
@@ -150,51 +171,7 @@ def _encode_launches(encoder: Any, launches: Iterable[Launch]) -> None:
     _checked.wgpuComputePassEncoderEnd(compute)
 
 
-def finish(encoder: wgpu.GPUCommandEncoder) -> Commands:
-    """For the rarer commands, which are recorded through wgpu's own encoder."""
-    return _finish(encoder._internal)
-
-
-def is_lost(gpu: wgpu.GPUDevice) -> bool:
-    try:
-        check_not_lost(gpu)
-    except wgpu.GPUError:
-        return True
-    return gpu in _failed
-
-
-def check_not_lost(gpu: wgpu.GPUDevice) -> None:
-    """Makes the cheapest object that a lost device refuses with an error instead of an abort."""
-    layout = _checked.wgpuDeviceCreateBindGroupLayout(gpu._internal, _EMPTY_LAYOUT)
-    lib.wgpuBindGroupLayoutRelease(layout)
-
-
-def submit(gpu: wgpu.GPUDevice, commands: Sequence[Commands]) -> None:
-    check_not_lost(gpu)
-    _call_that_may_abort(gpu, lib.wgpuQueueSubmit, gpu.queue._internal, len(commands), [*commands])
-
-
-def poll(gpu: wgpu.GPUDevice) -> bool:
-    """Let finished work deliver its mappings, without waiting. True if no work is left."""
-    is_idle = _call_that_may_abort(gpu, lib.wgpuDevicePoll, gpu._internal, False, ffi.NULL)
-    return bool(is_idle & 0xFF)  # the header says four bytes, but only one is set
-
-
-def _call_that_may_abort(gpu: wgpu.GPUDevice, function: Any, *arguments: object) -> Any:
-    """wgpu-native answers any error in these with a panic, and they are where a loss shows."""
-    if gpu not in _failed:
-        try:
-            return call_guarded(function, *arguments)
-        except AbortedError:
-            _failed.add(gpu)
-            keep_until_exit(gpu)
-            forget_panic()
-    raise BackendLostError("the GPU device was lost: its driver failed")
-
-
-class Mapper:
-    """Maps one buffer into host memory, again and again."""
-
+class _Mapper:
     def __init__(self, buffer: wgpu.GPUBuffer) -> None:
         self.buffer = buffer
         is_read = buffer.usage & wgpu.BufferUsage.MAP_READ
@@ -209,7 +186,6 @@ class Mapper:
         self._request.callback = ffi.cast("WGPUBufferMapCallback", self._callback)
 
     def request(self) -> None:
-        """Does nothing if an earlier request stands."""
         if self._is_requested:
             return
         self.unmap()
@@ -224,15 +200,13 @@ class Mapper:
         return bool(self._statuses)
 
     def memory(self) -> Array:
-        """The bytes, valid until `unmap`."""
         if self._statuses != [lib.WGPUMapAsyncStatus_Success]:
             raise BackendLostError("the GPU device stopped before its work was done")
-        check_not_lost(self.buffer._device)
+        _check_not_lost(self.buffer._device)
         pointer = lib.wgpuBufferGetMappedRange(self.buffer._internal, 0, self.buffer.size)
         return np.frombuffer(ffi.buffer(pointer, self.buffer.size), np.uint8)
 
     def unmap(self) -> None:
-        """Also withdraws a request. Safe in any state that an interruption can leave."""
         self._is_requested = False
         if self._may_be_mapped:
             with suppress(wgpu.GPUError):

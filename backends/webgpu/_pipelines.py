@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import wgpu
 
-from nnapi.backends.webgpu import _native
+from nnapi.backends.webgpu._driver import Driver
 from nnapi.backends.webgpu._shaders import Shader
 
 MAX_PIPELINES = 1024  # a graph keeps its own alive when they leave the cache
@@ -26,9 +26,9 @@ class Pipeline(NamedTuple):
 
 
 class Pipelines:
-    def __init__(self, gpu: wgpu.GPUDevice, compilers: Executor, checked: bool) -> None:
+    def __init__(self, driver: Driver, compilers: Executor, checked: bool) -> None:
         self.created = 0
-        self._gpu = gpu
+        self._driver = driver
         self._checked = checked
         self._compilers = compilers
         self._lock = threading.Lock()
@@ -51,11 +51,12 @@ class Pipelines:
             {"binding": number, "visibility": wgpu.ShaderStage.COMPUTE, **_LAYOUT_ENTRIES[access]}
             for number, access, _ in shader.bindings
         ]
-        layout = self._gpu.create_bind_group_layout(entries=entries)
-        module = _native.create_shader_module(self._gpu, shader.source, self._checked)
-        compiled = self._gpu.create_compute_pipeline(
+        gpu = self._driver.gpu
+        layout = gpu.create_bind_group_layout(entries=entries)
+        module = self._driver.compile(shader.source, self._checked)
+        compiled = gpu.create_compute_pipeline(
             label=shader.name,
-            layout=self._gpu.create_pipeline_layout(bind_group_layouts=[layout]),
+            layout=gpu.create_pipeline_layout(bind_group_layouts=[layout]),
             compute={"module": module, "entry_point": "main"},
         )
         return Pipeline(compiled, layout)

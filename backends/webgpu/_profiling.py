@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Device
-from nnapi.backends.webgpu._native import Launch
+from nnapi.backends.webgpu._driver import Launch
 from nnapi.backends.webgpu._resources import TIMESTAMPS
 
 _LAUNCHES_PER_QUERY_SET = 2048  # a set holds 4,096 timestamps
@@ -27,7 +26,7 @@ def _by_timestamps(device: Device, launches: Sequence[Launch]) -> Iterator[float
     ticks = np.empty((len(launches), 2), np.int64)
     queries = device.gpu.create_query_set(type="timestamp", count=ticks.size)
     encoder = device.gpu.create_command_encoder()
-    for index, (pipeline, bind_group, grid) in enumerate(launches):
+    for index, (pipeline, bind_group, grid, _) in enumerate(launches):
         compute = encoder.begin_compute_pass(
             timestamp_writes={
                 "query_set": queries,
@@ -42,11 +41,11 @@ def _by_timestamps(device: Device, launches: Sequence[Launch]) -> Iterator[float
     resolved = device.resources.buffer(ticks.nbytes, TIMESTAMPS)
     try:
         encoder.resolve_query_set(queries, 0, ticks.size, resolved, 0)
-        device.submit(_native.finish(encoder))
+        device.submit([device.driver.adopt(encoder)])
         device.read(resolved, ticks)
     finally:
         device.resources.release(resolved)
-    tick = 1e-9 * _native.nanoseconds_per_tick(device.gpu)
+    tick = 1e-9 * device.driver.nanoseconds_per_tick
     return (max(end - start, 0) * tick for start, end in ticks.tolist())
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import wgpu
@@ -41,6 +41,8 @@ class Resources:
         self._live: dict[Resource, _Description] = {}
         self._idle: dict[Resource, _Description] = {}
         self._created: Counter[str] = Counter()
+        # Each function is called before the first of its buffers is released.
+        self.watchers: dict[Callable[[], None], Container[Resource]] = {}
 
     def buffer(self, nbytes: int, usage: int = STORAGE) -> wgpu.GPUBuffer:
         size = padded(nbytes)
@@ -60,6 +62,9 @@ class Resources:
 
     def release(self, resource: Resource) -> None:
         """Work that is already submitted may still use it: the queue keeps things in order."""
+        for watcher, watched in self.watchers.copy().items():
+            if resource in watched:
+                watcher()
         with self._lock:
             description = self._live.pop(resource)
             if description.nbytes > MAX_IDLE_BYTES:

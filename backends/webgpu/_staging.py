@@ -8,8 +8,8 @@ import wgpu
 
 from nnapi._graph.data_types import Array
 from nnapi.backends.webgpu._device import Device, bytes_of
+from nnapi.backends.webgpu._driver import Copy, Mapper
 from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, padded
-from nnapi.backends.webgpu._native import Copy, Mapper
 from nnapi.backends.webgpu._resources import UPLOAD
 
 
@@ -32,7 +32,7 @@ class Staging:
         self._groups: dict[Mapper, _Group] = {}
         self.copies: list[Copy] = []
         for group in _grouped(buffers, device.limits.buffer_bytes):
-            mapper = Mapper(device.resources.buffer(group.size, usage))
+            mapper = device.mapper(group.size, usage)
             owner.callback(device.release_mapper, mapper)
             self._groups[mapper] = group
             for name, offset in group.offsets.items():

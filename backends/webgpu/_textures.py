@@ -6,8 +6,8 @@ import numpy as np
 import wgpu
 
 from nnapi._rounding import ceil_div
-from nnapi.backends.webgpu import _native
 from nnapi.backends.webgpu._device import Call, Device, Region
+from nnapi.backends.webgpu._driver import Launch
 from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE
 from nnapi.backends.webgpu._resources import UNIFORM
 from nnapi.backends.webgpu._shaders import shader
@@ -29,7 +29,7 @@ def import_texture(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> 
             borrowed.callback(device.resources.release, copy)
             encoder = device.gpu.create_command_encoder()
             encoder.copy_texture_to_texture({"texture": texture}, {"texture": copy}, copy.size)
-            commands.append(_native.finish(encoder))
+            commands.append([device.driver.adopt(encoder)])
             texture = copy
         launches = _launches(device, texture, tensor, borrowed)
         device.submit(*commands, device.encode(launches=launches))
@@ -37,7 +37,7 @@ def import_texture(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> 
 
 def _launches(
     device: Device, texture: wgpu.GPUTexture, tensor: Tensor, borrowed: ExitStack
-) -> list[_native.Launch]:
+) -> list[Launch]:
     """One for each part of the tensor that fits a binding."""
     pixels = shader("pixels")
     image = texture.create_view(mip_level_count=1)
@@ -65,7 +65,7 @@ def _launches(
 
 
 def _check(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> None:
-    if _native.owner_of(texture) is not device.gpu:
+    if not device.driver.owns(texture):
         raise TypeError("the texture belongs to another device than the context's")
     if texture.format not in _FORMATS:
         raise TypeError(f"the texture is {texture.format}; use one of {', '.join(_FORMATS)}")

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
+from numbers import Integral
 from typing import Any, TypeVar
 
 from nnapi._api.context import MLContext
 from nnapi._errors import NotSupportedError
 from nnapi._graph.operators.arguments import boolean, convert, integer, one_of, optional
+from nnapi._graph.support import LimitsSource, SupportLimits
 from nnapi.backends import BackendOptions, backend_names, open_backend
 
 T = TypeVar("T")
@@ -24,33 +26,55 @@ def create_context(
     device: Any = None,
     threads: int | None = None,
     variant: str | None = None,
+    adapter: int | str | None = None,
     checked: bool = False,
+    limits: LimitsSource | None = None,
 ) -> MLContext:
     """Open "webgpu", "wasm", "onnxruntime" or a registered backend.
 
     "auto" takes a hardware GPU if there is one and `accelerated` allows it, else WASM. A wgpu
-    `device` implies "webgpu", and the `variant` of a WASM binary implies "wasm". `threads` limits
-    the backends that run on the CPU. `checked`, or NNAPI_CHECKED=1, gives up speed to catch a
-    kernel that reaches outside its tensors.
+    `device` or an `adapter` implies "webgpu", and the `variant` of a WASM binary implies "wasm".
+    `adapter`, by default NNAPI_ADAPTER, is an index or part of a name that `nnapi info` lists.
+    `threads` limits the backends that run on the CPU. `checked`, or NNAPI_CHECKED=1, gives up speed
+    to catch a kernel that reaches outside its tensors. With `limits`, a browser's
+    `opSupportLimits()` as a mapping or a JSON file, builders refuse what that browser would.
     """
+    accelerated = convert("accelerated", boolean, accelerated)
+    may_be_webgpu = backend == "webgpu" or (backend == "auto" and variant is None)
+    if adapter is None and device is None and accelerated and may_be_webgpu:
+        adapter = os.environ.get("NNAPI_ADAPTER") or None
     options = BackendOptions(
         power_preference=convert("power_preference", _POWER_PREFERENCES, power_preference),
-        accelerated=convert("accelerated", boolean, accelerated),
+        accelerated=accelerated,
         device=device,
         threads=convert("threads", _THREADS, threads),
         variant=variant,
+        adapter=None if adapter is None else _index_or_name(adapter),
         checked=convert("checked", boolean, checked) or os.environ.get("NNAPI_CHECKED") == "1",
+        limits=None if limits is None else SupportLimits().within(limits).as_dict(),
     )
     name = _automatic_choice(options) if backend == "auto" else backend
-    if device is not None and name in ("wasm", "onnxruntime"):
-        raise TypeError(f"device= is for the webgpu backend, not {name}")
+    for argument, given in (("device", device), ("adapter", adapter)):
+        if given is not None and name in ("wasm", "onnxruntime"):
+            raise TypeError(f"{argument}= is for the webgpu backend, not {name}")
+    if device is not None and adapter is not None:
+        raise TypeError("give device= or adapter=, not both")
     if variant is not None and name in ("webgpu", "onnxruntime"):
         raise TypeError(f"variant= is for the wasm backend, not {name}")
     return MLContext(name, open_backend(name, options), options, backend)
 
 
+def _index_or_name(adapter: object) -> int | str:
+    """In text, one or two digits are an index. More are part of a name, as in "4090"."""
+    if isinstance(adapter, str) and (text := adapter.strip()):
+        return int(text) if text.isdecimal() and len(text) <= 2 else text
+    if isinstance(adapter, Integral) and not isinstance(adapter, bool):
+        return int(adapter)
+    raise TypeError(f"adapter must be an index or part of a name, got {adapter!r}")
+
+
 def _automatic_choice(options: BackendOptions) -> str:
-    if options.device is not None:
+    if options.device is not None or options.adapter is not None:
         return "webgpu"
     if options.variant is not None or not options.accelerated:
         return "wasm"

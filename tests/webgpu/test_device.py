@@ -10,8 +10,9 @@ import wgpu
 
 import nnapi
 from nnapi.backends import BackendOptions
-from nnapi.backends.webgpu import _native, has_hardware_adapter
+from nnapi.backends.webgpu import has_hardware_adapter
 from nnapi.backends.webgpu._adapters import choose_adapter
+from nnapi.backends.webgpu._native import WgpuDriver
 from support.graphs import affine, shared_tensor
 from support.processes import python
 from support.webgpu import backend_of, build, normal, plain_device
@@ -155,16 +156,16 @@ def test_profile_names_nodes_and_counts_operations(gpu):
     assert 0 < line.seconds < 60
 
 
-@pytest.mark.parametrize("call", ["encode", "submit", "poll"])
+@pytest.mark.parametrize("call", ["record", "submit", "poll"])
 def test_a_graph_runs_again_after_an_interruption(gpu, call, monkeypatch):
-    graph, original = affine(gpu), getattr(_native, call)
+    graph, original = affine(gpu), getattr(WgpuDriver, call)
 
     def interrupted(*arguments, **options):
         original(*arguments, **options)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(_native, call, interrupted)
+        patch.setattr(WgpuDriver, call, interrupted)
         with pytest.raises(KeyboardInterrupt):
             gpu.compute(graph, {"x": ONES})
     assert (gpu.compute(graph, {"x": 2 * ONES})["y"] == 5).all()

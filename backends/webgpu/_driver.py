@@ -1,0 +1,89 @@
+"""What `Device` needs from an implementation of WebGPU. `_native.py` has wgpu's.
+
+Buffers, bind groups and pipelines are made through the standard API of `Driver.gpu`. The rest is
+here: what a run repeats, and what WebGPU leaves to the implementation.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, TypeAlias
+
+import wgpu
+
+from nnapi._graph.data_types import Array
+
+
+class Launch(NamedTuple):
+    pipeline: wgpu.GPUComputePipeline
+    bind_group: wgpu.GPUBindGroup
+    grid: tuple[int, int]
+    buffers: Sequence[wgpu.GPUBuffer]  # those in the bind group
+
+
+class Copy(NamedTuple):
+    source: wgpu.GPUBuffer
+    source_offset: int
+    target: wgpu.GPUBuffer
+    target_offset: int
+    size: int
+
+
+class Recording(Protocol):
+    """A command encoder with its commands, which can be submitted once."""
+
+    def finish(self) -> object:
+        """Its command buffer, made at the first call. After that it must be submitted."""
+
+
+Commands: TypeAlias = Sequence[Recording]  # in pieces, which are submitted one after another
+
+
+class Mapper(Protocol):
+    """Maps one buffer into host memory, again and again."""
+
+    buffer: wgpu.GPUBuffer
+
+    def request(self) -> None:
+        """Does nothing if an earlier request stands."""
+
+    @property
+    def is_answered(self) -> bool: ...
+
+    def memory(self) -> Array:
+        """The bytes, valid until `unmap`."""
+
+    def unmap(self) -> None:
+        """Also withdraws a request. Safe in any state that an interruption can leave."""
+
+
+class Driver(Protocol):
+    """One device. On a lost one, `submit`, `poll` and `Mapper.memory` raise."""
+
+    gpu: wgpu.GPUDevice
+    lock: threading.RLock  # held for each call on the queue or a mapping, and never while waiting
+
+    @property
+    def is_lost(self) -> bool: ...
+
+    @property
+    def nanoseconds_per_tick(self) -> float:
+        """Of timestamp queries."""
+
+    def compile(self, source: str, checked: bool) -> wgpu.GPUShaderModule:
+        """Unless `checked`, it may leave out WebGPU's bounds checks."""
+
+    def record(
+        self, before: Sequence[Copy], launches: Sequence[Launch], after: Sequence[Copy]
+    ) -> Recording: ...
+
+    def adopt(self, encoder: wgpu.GPUCommandEncoder) -> Recording:
+        """For the rarer commands, which are recorded through the standard API."""
+
+    def submit(self, recordings: Sequence[Recording]) -> None: ...
+
+    def poll(self) -> bool:
+        """Let finished work deliver its mappings, without waiting. True if no work is left."""
+
+    def mapper(self, buffer: wgpu.GPUBuffer) -> Mapper: ...
+
+    def owns(self, texture: wgpu.GPUTexture) -> bool: ...

@@ -1,0 +1,86 @@
+"""Commands that run again and again, each time encoded while the run before is on the GPU."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+import wgpu
+
+from nnapi._errors import OperationError
+from nnapi.backends.webgpu._device import Device
+from nnapi.backends.webgpu._driver import Commands, Copy, Launch
+from nnapi.backends.webgpu._native import translated_errors
+
+_RUNS_BEFORE_FINISHING_AHEAD = 3
+
+
+class Replay:
+    """Finishing a command buffer is most of the cost of encoding, so it is worth doing ahead.
+
+    But wgpu-native leaks a finished one that is never submitted. So only commands that have proved
+    to repeat are finished ahead, and the one that is left over in the end is run for nothing.
+    That happens in `close`, which is also called before any of its buffers is released.
+
+    `tensors` are the buffers whose contents must outlast that last run.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        before: Sequence[Copy] = (),
+        launches: Sequence[Launch] = (),
+        after: Sequence[Copy] = (),
+        tensors: Sequence[wgpu.GPUBuffer] = (),
+    ) -> None:
+        self._device = device
+        self._work = (before, launches, after)
+        self._tensors = tensors
+        self._buffers: set[wgpu.GPUBuffer] = set()  # all that it uses, once it finishes ahead
+        self._runs = 0
+        self._next: Commands | None = None
+
+    def submit(self, first: Commands | None = None, last: Commands | None = None) -> None:
+        """Run it, between any other commands."""
+        commands, self._next = self._next, None
+        commands = commands or self._device.encode(*self._work)
+        self._device.submit(*filter(None, (first, commands, last)))
+        self._runs += 1
+
+    def prepare(self) -> None:
+        """Encode the next run."""
+        if self._next:
+            return
+        commands = self._device.encode(*self._work)
+        if self._runs >= _RUNS_BEFORE_FINISHING_AHEAD and len(commands) == 1:
+            if not self._buffers:
+                self._watch_buffers()
+            with self._device.driver.lock:
+                commands[0].finish()
+        self._next = commands
+
+    def close(self) -> None:
+        commands, self._next = self._next, None
+        buffers, self._buffers, self._runs = self._buffers, set(), 0
+        self._device.resources.watchers.pop(self.close, None)
+        if commands and buffers:
+            # With the device lost or its memory full, the leak is the lesser harm.
+            with suppress(OperationError), translated_errors():
+                self._device.unmap_among(buffers)
+                self._run_for_nothing(commands)
+
+    def _watch_buffers(self) -> None:
+        before, launches, after = self._work
+        buffers = {buffer for launch in launches for buffer in launch.buffers}
+        buffers.update(end for copy in (*before, *after) for end in (copy.source, copy.target))
+        self._device.resources.watchers[self.close] = buffers
+        self._buffers = buffers
+
+    def _run_for_nothing(self, commands: Commands) -> None:
+        device = self._device
+        with ExitStack() as borrowed:
+            saves, restores = [], []
+            for tensor in self._tensors:
+                backup = device.resources.buffer(tensor.size)
+                borrowed.callback(device.resources.release, backup)
+                saves.append(Copy(tensor, 0, backup, 0, tensor.size))
+                restores.append(Copy(backup, 0, tensor, 0, tensor.size))
+            device.submit(device.encode(saves), commands, device.encode(restores))
