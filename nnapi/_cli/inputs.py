@@ -1,8 +1,6 @@
 """The options that name a model and give its inputs."""
 
 import argparse
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -81,6 +79,8 @@ def _load(path: Path) -> Array | dict[str, Array]:
     with path.open("rb") as file:
         try:
             loaded = np.load(file)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            return {name: loaded[name].view() for name in loaded}  # other members come as bytes
+        except Exception:  # a damaged file raises a dozen kinds, from zipfile and the tokenizer
             raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from None

@@ -12,9 +12,11 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import simplejpeg  # type: ignore[import-untyped]
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, JpegImagePlugin
 from PIL.ExifTags import Base as Tag
 
+from nnapi._decoding.header_sizes import JPEG_2000_START
+from nnapi._decoding.jpeg_damage import END_OF_IMAGE, check_scans
 from nnapi._decoding.samples import WHITE, as_stored, rescaled, rgba_channels
 from nnapi._graph.data_types import Array
 
@@ -22,10 +24,9 @@ from nnapi._graph.data_types import Array
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
+_AV1_OVER_8_BITS, _AV1_12_BITS = 0x40, 0x20
 _GRAY_MODES = ("1", "L", "I", "F")
-_JPEG_DAMAGE = re.compile("premature end|bad .* code|instead of RST", re.IGNORECASE)
 _JPEG_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
-_JPEG_2000_START = b"\xff\x4f\xff\x51"
 _JPEG_2000_DEPTH_OFFSET = 42
 _TIFF_WHITE_IS_ZERO, _TIFF_BLACK_IS_ZERO, _TIFF_RGB = range(3)
 _TIFF_PREMULTIPLIED = 1
@@ -71,10 +72,12 @@ def _pillow(image: Any, data: bytes, orientation: int) -> Array:
 def _jpeg(image: Any, data: bytes, orientation: int) -> Array:
     try:
         samples: Array = simplejpeg.decode_jpeg(data, _JPEG_SPACES[image.mode], strict=True)
-    except ValueError as complaint:
-        if _JPEG_DAMAGE.search(str(complaint)):
-            raise
-        return pillow_samples(image)  # a camera's harmless quirk, such as padding between segments
+    except ValueError:
+        if data.endswith(b"\0"):  # some cameras leave zeros in place of the marker
+            data += END_OF_IMAGE
+            image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+        check_scans(data, _JPEG_SPACES[image.mode])
+        return pillow_samples(image)
     return pillow_samples(image) if image.mode == "CMYK" else samples
 
 
@@ -123,10 +126,19 @@ def _pnm(image: Any, data: bytes, orientation: int) -> Array:
 
 
 def _jpeg_2000(image: Any, data: bytes, orientation: int) -> Array:
-    bits = data[data.index(_JPEG_2000_START) + _JPEG_2000_DEPTH_OFFSET] + 1
+    bits = data[data.index(JPEG_2000_START) + _JPEG_2000_DEPTH_OFFSET] + 1
     if not 8 < bits <= 16 or image.mode == "CMYK":
         return pillow_samples(image)
     return rescaled(imagecodecs.jpeg2k_decode(data), 2**bits - 1, "uint16")
+
+
+def _avif(image: Any, data: bytes, orientation: int) -> Array:
+    flags = data[data.index(b"av1C") + 6]
+    if not flags & _AV1_OVER_8_BITS or image.is_animated:
+        return pillow_samples(image)
+    bits = 12 if flags & _AV1_12_BITS else 10
+    samples = rgba_channels(np.atleast_3d(imagecodecs.avif_decode(data)), channel_count(image))
+    return rescaled(samples, 2**bits - 1, "uint16")
 
 
 # By Pillow's name for the format.
@@ -138,4 +150,6 @@ CODECS: dict[str, Callable[[Any, bytes, int], Array]] = {
     "BMP": _pillow,
     "PPM": _pnm,
     "JPEG2000": _jpeg_2000,
+    "GIF": _pillow,
+    "AVIF": _avif,
 }

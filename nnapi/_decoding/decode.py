@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 from nnapi._decoding.arguments import fraction, pair, positive_range
 from nnapi._decoding.file import Source, open_image
 from nnapi._decoding.samples import OUTPUT_TYPES, WHITE, converted, packed
-from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi._graph.operators.arguments import convert, finite, one_of, positive, unsigned
 
@@ -161,12 +160,8 @@ def _decode_region(
 ) -> Array:
     convert("output_type", one_of(*OUTPUT_TYPES), output_type)
     type_name = convert("dtype", one_of(*WHITE), np.dtype(dtype).name)
-    with open_image(source, adjust_orientation) as image:
+    with open_image(source, adjust_orientation, max_pixels) as image:
         height, width, _ = image.shape
-        if height * width > max_pixels:
-            raise OperationError(
-                f"{image.name}: {height} x {width} pixels is over the limit of {max_pixels:,}"
-            )
         top, left, rows, columns = choose_region(height, width)
         if not (0 <= top < top + rows <= height and 0 <= left < left + columns <= width):
             raise ValueError(

@@ -1,17 +1,20 @@
 """An open image file: what its header says, and its samples."""
 
 import io
+import math
 import os
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
 from PIL import (
+    AvifImagePlugin,
     BmpImagePlugin,
+    GifImagePlugin,
     Image,
     ImageFile,
     Jpeg2KImagePlugin,
@@ -24,6 +27,7 @@ from PIL import (
 from PIL.ExifTags import Base as Tag
 
 from nnapi._decoding.codecs import CODECS, channel_count
+from nnapi._decoding.header_sizes import CANVAS_SIZES, SIZE_CHECKS
 from nnapi._decoding.png_header import png_header
 from nnapi._decoding.samples import swaps_axes, upright
 from nnapi._errors import OperationError
@@ -42,6 +46,8 @@ _HEADER_READERS: dict[str, type[ImageFile.ImageFile]] = {
     "BMP": BmpImagePlugin.BmpImageFile,
     "PPM": PpmImagePlugin.PpmImageFile,
     "JPEG2000": Jpeg2KImagePlugin.Jpeg2KImageFile,
+    "GIF": GifImagePlugin.GifImageFile,
+    "AVIF": AvifImagePlugin.AvifImageFile,
 }
 _WARNING_FILTERS = threading.Lock()  # they too belong to the whole process
 
@@ -55,22 +61,53 @@ def format_of(signature: bytes) -> str | None:
     return None
 
 
+@contextmanager
+def _without_pillows_warnings() -> Iterator[None]:
+    """They are about metadata that it cannot read."""
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        yield
+
+
+class _ShortReads:
+    """A file's `read` allocates all that it is asked for, which a damaged length makes huge."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        file.seek(0, io.SEEK_END)
+        self._length = file.tell()
+
+    def read(self, size: int = -1) -> bytes:
+        return self._file.read(min(size, self._length))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
 class EncodedImage:
-    def __init__(self, file: IO[bytes], name: str, adjust_orientation: bool) -> None:
+    def __init__(
+        self, file: IO[bytes], name: str, adjust_orientation: bool, max_pixels: float
+    ) -> None:
         self.name = name
         self._file = file
         self._adjust_orientation = adjust_orientation
         signature = file.read(SIGNATURE_BYTES)
         if (known := format_of(signature)) is None:
-            expected = "not a JPEG, PNG, WebP, TIFF, BMP, PNM or JPEG 2000 image"
+            expected = "not a JPEG, PNG, WebP, AVIF, GIF, TIFF, BMP, PNM or JPEG 2000 image"
             raise OperationError(f"{name}: {expected if signature else 'the file is empty'}")
         self._format = known
+        file = cast(IO[bytes], _ShortReads(file))
+        if known in CANVAS_SIZES:
+            file.seek(0)
+            with self._reporting_damage():
+                canvas = CANVAS_SIZES[known](file)
+            self._check_pixels(*canvas, max_pixels)
         file.seek(0)
-        with self._reporting_damage(), _WARNING_FILTERS, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="PIL")  # about metadata that it cannot read
+        with self._reporting_damage(), _without_pillows_warnings():
             self._image = _HEADER_READERS[known](png_header(file) if known == "PNG" else file)
             self._orientation = _orientation(self._image)
             self._stored_shape = _stored_shape(self._image)
+        self._check_pixels(*self.shape[:2], max_pixels)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -84,11 +121,20 @@ class EncodedImage:
         self._file.seek(0)
         data = self._file.read()
         with self._reporting_damage():
+            if self._format in SIZE_CHECKS:
+                with _without_pillows_warnings():
+                    SIZE_CHECKS[self._format](self._image, data)
             decoded = CODECS[self._format](self._image, data, self._orientation)
             samples = np.atleast_3d(decoded)[..., : self._stored_shape[2]]
             if samples.shape != self._stored_shape:
                 raise ValueError("its pixels do not match its header")
         return upright(samples, self._orientation) if self._adjust_orientation else samples
+
+    def _check_pixels(self, height: int, width: int, max_pixels: float) -> None:
+        if height * width > max_pixels:
+            raise OperationError(
+                f"{self.name}: {height} x {width} pixels is over the limit of {max_pixels:,}"
+            )
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:
@@ -101,7 +147,9 @@ class EncodedImage:
 
 
 @contextmanager
-def open_image(source: Source, adjust_orientation: bool) -> Iterator[EncodedImage]:
+def open_image(
+    source: Source, adjust_orientation: bool, max_pixels: float = math.inf
+) -> Iterator[EncodedImage]:
     """Read the header. A file object is read from where it stands, and left open."""
     with ExitStack() as stack:
         file: IO[bytes]
@@ -125,7 +173,7 @@ def open_image(source: Source, adjust_orientation: bool) -> Iterator[EncodedImag
                 raise OperationError(f"{name}: the file object is at its end; seek to the start")
             file.seek(start)
         yield EncodedImage(
-            file if start == 0 else io.BytesIO(file.read()), name, adjust_orientation
+            file if start == 0 else io.BytesIO(file.read()), name, adjust_orientation, max_pixels
         )
 
 

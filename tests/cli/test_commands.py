@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nnapi._cli import main
+from nnapi._cli.inputs import _load
 from support.processes import python
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -40,6 +41,20 @@ def files(tmp_path, monkeypatch):
 def report(capsys, *words):
     assert main([*words, "--json"]) == 0
     return json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("name", ["x.npy", "both.npz"])
+def test_a_damaged_array_file_is_reported(name):
+    whole, refused = Path(name).read_bytes(), 0
+    for position in range(len(whole)):
+        Path("damaged").write_bytes(whole[:position] + b"(" + whole[position + 1 :])
+        try:
+            arrays = _load(Path("damaged"))
+        except ValueError as error:
+            refused += "damaged is not a whole .npy or .npz" in str(error)
+        else:
+            assert isinstance(arrays, np.ndarray) or all(it.ndim for it in arrays.values())
+    assert refused > 50
 
 
 def test_info_describes_every_backend(capsys):

@@ -89,6 +89,12 @@ LOSSLESS = {
     "bigtiff": (tiff(RGB, bigtiff=True, compression="zlib"), RGB),
     "bmp": (saved(RGB, "BMP"), RGB),
     "bmp palette": (saved(RGB, "BMP", "P"), PALETTE),
+    "gif": (saved(RGB, "GIF", "P"), PALETTE),
+    "gif gray": (saved(RGB, "GIF", "L", optimize=False), GRAY),
+    "gif frames": (
+        saved(RGB, "GIF", "P", save_all=True, append_images=[Image.new("P", (4, 4))]),
+        PALETTE,
+    ),
     "pbm": (saved(BILEVEL[..., 0], "PPM", "1"), BILEVEL),
     "pgm": (pnm("P5", GRAY, 255), GRAY),
     "pgm 16": (pnm("P5", deep(GRAY), 65535), deep(GRAY)),
@@ -112,6 +118,9 @@ LOSSY = {
         RGB,
     ),
     "webp lossy": (saved(RGB, "WEBP", quality=98), RGB),
+    "avif": (saved(RGB, "AVIF", quality=98, speed=10), RGB),
+    "avif alpha": (saved(RGBA, "AVIF", quality=98, speed=10), RGBA),
+    "avif 12": (imagecodecs.avif_encode(TWELVE_BITS, bitspersample=12, speed=10), RGB),
     "tiff jpeg": (saved(RGB, "TIFF", "YCbCr", compression="jpeg", quality=98), RGB),
     "jpeg 2000 12": (imagecodecs.jpeg2k_encode(TWELVE_BITS, bitspersample=12), RGB),
 }
@@ -166,14 +175,14 @@ def test_a_damaged_fax_prints_nothing(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_padding_in_a_jpeg_is_harmless():
-    data = FORMS["jpeg"][0]
-    np.testing.assert_array_equal(decode(data[:-2] + bytes(40) + data[-2:] + b"more"), decode(data))
+def test_a_deep_avif_keeps_its_low_bits():
+    pixels = decode(FORMS["avif 12"][0], dtype="uint16")
+    np.testing.assert_array_equal((pixels * (4095 / 65535)).round(), TWELVE_BITS)
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"", "empty"), (b"<html>404</html>", "not a JPEG"), (saved(RGB, "GIF"), "not a JPEG")],
+    [(b"", "empty"), (b"<html>404</html>", "not a JPEG"), (saved(RGB, "PCX"), "not a JPEG")],
 )
 def test_other_content_is_refused(data, message):
     with pytest.raises(OperationError, match=message):
@@ -197,6 +206,7 @@ ORIENTED = {
     "png 16": lambda n: with_png_exif(FORMS["png 16"][0], n, 33),
     "png, after the pixels": lambda n: with_png_exif(FORMS["png"][0], n, -12),
     "webp": lambda n: saved(RGB, "WEBP", lossless=True, exif=exif(n)),
+    "avif": lambda n: saved(RGB, "AVIF", exif=exif(n), speed=10),
     "tiff": lambda n: saved(RGB, "TIFF", tiffinfo={0x0112: n}),
     "tiff cmyk": lambda n: saved(RGB, "TIFF", "CMYK", tiffinfo={0x0112: n}),
     "tiff palette": lambda n: saved(RGB, "TIFF", "P", tiffinfo={0x0112: n}, compression="tiff_lzw"),
