@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nnapi._conform.oracle import evaluate_node
 from nnapi._diff.tolerance.site import widened
 from nnapi._diff.trace import Trace
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import FLOAT_TYPES, Array, Shape, integer_range
 from nnapi._graph.graph import Graph, Node, Value
 from nnapi._graph.validation import make_node
+from nnapi._oracle import evaluate_node
 
 # Around the widths of vectors, tiles and workgroups.
 _SIZES = (1, 1, 2, 2, 3, 3, 4, *range(4, 10), 12, 13, 15, 16, 17, 24, 31, 32, 33, 63, 65, 130, 257)

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 from nnapi._api.builder.methods import OperatorMethods
 from nnapi._api.operand import MLOperand
-from nnapi._conform.oracle import evaluate
 from nnapi._errors import NotSupportedError
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import FLOAT_TYPES, Array, cast_number
@@ -21,6 +20,7 @@ from nnapi._graph.validation import LimitError, checked_value
 from nnapi._onnx.body import Node
 from nnapi._onnx.bounds import IndexBound, origins
 from nnapi._onnx.tensor import SMALL, Tensor, check_limits, stored_type
+from nnapi._oracle import evaluate
 
 
 class NeedsValuesError(Exception):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import nnapi
-from nnapi._conform.oracle import evaluate
 from nnapi._diff.listing import listing
 from nnapi._diff.measure import identical
 from nnapi._fuzz import fuzz
 from nnapi._fuzz.generator import random_trace
 from nnapi._graph.data_types import DATA_TYPES
 from nnapi._graph.operators import OPERATORS
+from nnapi._oracle import evaluate
 from support.oracle_backend import oracle_context
 from support.planted import Plant, PlantedBackend, bias, planted
 

@@ -1,7 +1,7 @@
 """A backend that answers with the oracle's results, or with a spoilt copy of them."""
 
 from nnapi import MLContext
-from nnapi._conform.oracle import evaluate
+from nnapi._oracle import evaluate
 
 
 class OracleExecutable:

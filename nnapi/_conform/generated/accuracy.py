@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi._conform.judge import Expected
-from nnapi._conform.oracle import evaluate, movement
 from nnapi._graph.data_types import FLOAT_TYPES, Array, numpy_type
 from nnapi._graph.graph import Graph, Value
+from nnapi._oracle import evaluate, movement
 
 _ULP = float(np.finfo(np.float32).eps)
 _SMALLEST_NORMAL = float(np.finfo(np.float32).smallest_normal)  # a GPU may flush what is smaller

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from nnapi._conform.oracle import elementwise, movement, recurrent, reductions, windows
 from nnapi._graph.data_types import FLOAT_TYPES, Array, numpy_type
 from nnapi._graph.graph import Graph, Node, Value
+from nnapi._oracle import elementwise, movement, recurrent, reductions, windows
 
 # Each takes the node and its operands by name, and gives an array or a list of them.
 FORMULAS: dict[str, Callable[..., Array | list[Array]]] = {

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnapi._conform.oracle.elementwise import FUNCTIONS
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
+from nnapi._oracle.elementwise import FUNCTIONS
 
 
 def _by_gate(node: Node, rows: Array) -> dict[str, Array]:
