@@ -20,7 +20,7 @@ from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.support import SupportLimits
 from nnapi._graph.validation import checked_value
-from nnapi.backends import Backend, BackendOptions, StepTime
+from nnapi.backends import Backend, BackendOptions, NarrowsSupport, StepTime, provides
 
 T = TypeVar("T")
 
@@ -39,8 +39,9 @@ class MLContext(Destroyable):
         # How to open the like of this context in another process.
         self._options = options or BackendOptions()
         self._requested_backend = requested_backend or name
-        limits = SupportLimits().at_most(backend.max_tensor_bytes)
-        self._limits = limits.within(getattr(backend, "op_support_limits", None))
+        reported = backend.op_support_limits if provides(backend, NarrowsSupport) else None
+        limits = SupportLimits().within(reported).within(self._options.limits)
+        self._limits = limits.at_most(backend.max_tensor_bytes)
         self._max_tensor_bytes = self._limits.max_tensor_bytes
         timeline = self._timeline = Timeline(backend)
         self._destroy = finalizer(self, lambda: timeline.lose("the context was destroyed"))
@@ -72,14 +73,14 @@ class MLContext(Destroyable):
     def compute(self, graph: MLGraph, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """Run a graph from host arrays to new host arrays."""
         arrays = self._host_inputs(graph, inputs)
-        return self._timeline.call(lambda: graph._executable().compute(arrays))
+        return self._timeline.call(lambda: _computed(graph, arrays))
 
     def compute_async(
         self, graph: MLGraph, inputs: Mapping[str, Any]
     ) -> Coroutine[Any, Any, dict[str, Array]]:
         """Like `compute`, without blocking the event loop. The inputs are copied at the call."""
         arrays = {name: array.copy() for name, array in self._host_inputs(graph, inputs).items()}
-        return self._result(self._timeline.submit(lambda: graph._executable().compute(arrays)))
+        return self._result(self._timeline.submit(lambda: _computed(graph, arrays)))
 
     def create_tensor(
         self,
@@ -93,7 +94,7 @@ class MLContext(Destroyable):
         self._timeline.check_alive()
         value = checked_value(shape, data_type, self._max_tensor_bytes)
         backend = self._timeline.backend
-        storage = self._timeline.acquire(lambda: backend.allocate(value), backend.release)
+        storage = self._timeline.acquire(lambda: backend.allocate(value.stored), backend.release)
         return MLTensor(self, value, storage, readable=bool(readable), writable=bool(writable))
 
     def create_constant_tensor(
@@ -205,7 +206,7 @@ class MLContext(Destroyable):
             raise TypeError("the tensor was not created with readable=True")
         backend = self._timeline.backend
         if output_data is None:
-            return lambda: backend.read(tensor._handle())
+            return lambda: tensor._value.unpacked(backend.read(tensor._handle()))
         buffer = np.asarray(memoryview(output_data))
         target = as_contents(buffer, tensor._value)
         if not (target.flags.writeable and np.may_share_memory(target, buffer)):
@@ -224,3 +225,8 @@ class MLContext(Destroyable):
         if tensor is not None and not tensor._release.alive:
             raise InvalidStateError("the tensor was destroyed while a read was pending")
         return result
+
+
+def _computed(graph: MLGraph, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    values, results = graph._graph.outputs, graph._executable().compute(inputs)
+    return {name: values[name].unpacked(array) for name, array in results.items()}
