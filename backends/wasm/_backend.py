@@ -14,6 +14,7 @@ from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_BYTES
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends.wasm import _tuning
+from nnapi.backends.wasm._checked import CheckedExecutable
 from nnapi.backends.wasm._detection import (
     ENGINE_ERRORS,
     FEATURES,
@@ -23,6 +24,7 @@ from nnapi.backends.wasm._detection import (
 )
 from nnapi.backends.wasm._engine import load_module
 from nnapi.backends.wasm._executable import WasmExecutable, WasmTensor
+from nnapi.backends.wasm._planner import plan_graph
 from nnapi.backends.wasm._runtime import Runtime
 from nnapi.backends.wasm._weights import WeightStore
 
@@ -36,6 +38,7 @@ class WasmBackend:
         passed_over: dict[str, str] = {}
         variant, self._runtime = _start_best(options, engine, missing, passed_over)
         self._weights = WeightStore(self._runtime)
+        self._runner = CheckedExecutable if options.checked else WasmExecutable
         threads = self._runtime.threads
         self._chosen = {
             "description": f"{variant} on {threads} thread{'s' * (threads > 1)}",
@@ -76,7 +79,8 @@ class WasmBackend:
         del storage.array
 
     def compile(self, graph: Graph) -> WasmExecutable:
-        return WasmExecutable(graph, self._runtime, self._weights)
+        plan = plan_graph(graph, self._runner.guard_bytes)
+        return self._runner(plan, self._runtime, self._weights)
 
     def close(self) -> None:
         if self._is_open:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nnapi._errors import OperationError
 from nnapi._rounding import ceil_div
 
-_ALIGNMENT = 64  # a cache line
+ALIGNMENT = 64  # a cache line
 
 
 class Block(NamedTuple):
@@ -15,7 +15,7 @@ class Block(NamedTuple):
 
 
 def aligned(nbytes: int) -> int:
-    return ceil_div(nbytes, _ALIGNMENT) * _ALIGNMENT
+    return ceil_div(nbytes, ALIGNMENT) * ALIGNMENT
 
 
 class Heap:

@@ -16,10 +16,10 @@ from nnapi.backends.wasm._bindings import SharedMemory
 
 _PAGE_BYTES = 1 << 16
 _MAX_PAGES = (1 << 16) - 1  # as the binaries are linked
-_OVERREAD_BYTES = 64  # kernels load whole vectors at the end of a tensor
+OVERREAD_BYTES = 64  # kernels load whole vectors at the end of a tensor
 _HUGE_PAGES_FROM = 16 << 20  # small contexts stay small
 
-CAPACITY = _MAX_PAGES * _PAGE_BYTES - _OVERREAD_BYTES
+CAPACITY = _MAX_PAGES * _PAGE_BYTES - OVERREAD_BYTES
 
 
 def memory_type(pages: int, max_pages: int, *, shared: bool) -> wasmtime.MemoryType:
@@ -48,7 +48,7 @@ class LinearMemory:
 
     def cover(self, end: int) -> None:
         """Grow until the addresses before `end` can be used."""
-        pages = -((self.nbytes - end - _OVERREAD_BYTES) // _PAGE_BYTES)
+        pages = -((self.nbytes - end - OVERREAD_BYTES) // _PAGE_BYTES)
         if pages > 0:
             try:
                 self.nbytes = (self._grow(pages) + pages) * _PAGE_BYTES

@@ -12,12 +12,12 @@ from nnapi._cpus import usable_cpus
 from nnapi._errors import NotSupportedError
 from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.wasm import _tuning
+from nnapi.backends.wasm._abi import MAX_THREADS
 from nnapi.backends.wasm._bindings import PreparedCall
 from nnapi.backends.wasm._detection import ENGINE_ERRORS, root_cause
 from nnapi.backends.wasm._heap import Heap
 from nnapi.backends.wasm._memory import CAPACITY, LinearMemory
 
-_STACK_BYTES = 128 << 10  # twice the deepest that a kernel goes
 _SYMBOL = np.dtype([("name", "S28"), ("value", "u4")])
 
 
@@ -29,7 +29,7 @@ class _Instance:
         self._exports: Any = wasmtime.Instance(store, module, [memory.extern]).exports(store)
 
     def take_stack(self, heap: Heap, memory: LinearMemory) -> None:
-        top = heap.allocate(_STACK_BYTES).end
+        top = heap.allocate(self.call("stack_bytes")).end
         memory.cover(top)
         self._exports["__stack_pointer"].set_value(self._store, top)
 
@@ -95,8 +95,8 @@ class Runtime:
     def _start_workers(
         self, engine: wasmtime.Engine, module: wasmtime.Module, leader: _Instance
     ) -> None:
-        if self.threads > self.symbols["max_threads"]:
-            raise NotSupportedError(f"WASM runs on at most {self.symbols['max_threads']} threads")
+        if self.threads > MAX_THREADS:
+            raise NotSupportedError(f"WASM runs on at most {MAX_THREADS} threads")
         has_room = self.threads <= usable_cpus()
         spins = _tuning.SPINS if has_room else _tuning.SPINS_WHEN_OVERSUBSCRIBED
         leader.call("configure", self.threads, spins)

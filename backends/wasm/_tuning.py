@@ -7,6 +7,7 @@ SPINS_WHEN_OVERSUBSCRIBED = 2_000
 SMALLEST_SHARED_STEP = 20_000  # anything quicker is not worth waking a worker for
 SMALLEST_PIECE = 3_000  # of a step, that a thread takes at once
 LONGEST_CALL = 40_000_000  # Python sees Ctrl-C only between calls into the module
+FEWEST_ITEMS_A_COMMAND = 16  # however long they take, so that threads have some to share
 
 # Costs
 MULTIPLY_ADD = 0.05  # in the micro-kernel
@@ -16,6 +17,7 @@ ITEM_OVERHEAD = 20.0  # to find a tile, a row or a window
 
 # Products
 B_BLOCK_BYTES = 128 << 10  # well inside the second cache
+FEWEST_BLOCKS = 2
 NARROWEST_BLOCK = 32  # columns
 FEWEST_CHANNELS_IN_PLACE = 16  # with fewer, a convolution copies its patches
 

@@ -1,11 +1,9 @@
 """The packed constants of all a context's graphs."""
 
-import math
 from collections.abc import Hashable, Iterable
 
-from nnapi._graph.data_types import ITEM_SIZES
+from nnapi.backends._packing import Packing
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.wasm._calls import Weights
 from nnapi.backends.wasm._heap import Block
 from nnapi.backends.wasm._runtime import Runtime
 
@@ -16,7 +14,7 @@ class WeightStore:
     def __init__(self, runtime: Runtime) -> None:
         self._heap, self._memory = runtime.heap, runtime.memory
         self._sizes: dict[Block, int] = {}
-        self._unfilled: dict[Block, Weights] = {}
+        self._unfilled: dict[Block, Packing] = {}
         heap, sizes, unfilled = self._heap, self._sizes, self._unfilled
 
         def free(block: Block) -> None:  # not a method, as a cycle would keep the memory mapped
@@ -30,13 +28,12 @@ class WeightStore:
     def nbytes(self) -> int:
         return sum(self._sizes.values())
 
-    def acquire(self, weights: Weights) -> int:
+    def acquire(self, weights: Packing) -> int:
         """The address that the data will have after `fill`."""
 
         def reserve() -> Block:
-            nbytes = math.prod(weights.shape) * ITEM_SIZES[weights.data_type]
-            block = self._heap.allocate(nbytes)
-            self._sizes[block] = nbytes
+            block = self._heap.allocate(weights.nbytes)
+            self._sizes[block] = weights.nbytes
             self._unfilled[block] = weights
             return block
 

@@ -33,23 +33,22 @@ typedef void Kernel(const void *arguments, u32 first, u32 end);
 // Computes `count` elements from up to three arrays. `output` may be one of them.
 typedef void Operation(void *output, const void *a, const void *b, const void *c, u32 count);
 
-// The host finds functions and blocking constants by name, in a table that the linker gathers.
+// The host finds functions by name, in a table that the linker gathers.
 typedef struct {
   char name[28];
   u32 value;
 } Symbol;
 
-#define SYMBOL(name, value)                                                               \
+#define SYMBOL(name)                                                                      \
   __attribute__((used, retain, section("symbols"))) static const Symbol symbol_##name = { \
-      #name, (u32)(value)}
+      #name, (u32)name}
 
-// The host lays out `Arguments` word by word, and checks its count against the size given here.
+// The host lays out `Arguments` from its twin in backends/wasm/_abi.py.
 #define KERNEL(name, Arguments)                                       \
   INLINE void name##_body(const Arguments *self, u32 first, u32 end); \
   static void name(const void *arguments, u32 first, u32 end) {       \
     const Arguments copy = *(const Arguments *)arguments;             \
     name##_body(&copy, first, end);                                   \
   }                                                                   \
-  SYMBOL(name, name);                                                 \
-  SYMBOL(name##_words, sizeof(Arguments) / 4);                        \
+  SYMBOL(name);                                                       \
   INLINE void name##_body(const Arguments *self, u32 first, u32 end)

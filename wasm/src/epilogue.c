@@ -2,13 +2,6 @@
 
 alignas(16) const float zeros[ZERO_COUNT];
 
-void apply_gelu(float *values, u32 count) {
-  ROLLED
-  for (i32 left = count; left > 0; left -= LANES, values += LANES) {
-    store_first(values, vector_gelu(load(values)), left);
-  }
-}
-
 void finish_run(const Epilogue *epilogue, float *output, u32 offset, u32 count) {
   if (epilogue->residual) {
     const float *residual = epilogue->residual + offset;
@@ -19,5 +12,5 @@ void finish_run(const Epilogue *epilogue, float *output, u32 offset, u32 count) 
       store_first(values, clamp(load(values) + load(residual), low, high), left);
     }
   }
-  if (epilogue->is_gelu) apply_gelu(output + offset, count);
+  activate(epilogue, output + offset, count);
 }

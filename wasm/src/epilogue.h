@@ -10,10 +10,10 @@ typedef struct {
   const float *bias;
   const float *residual;  // or null
   float scale, low, high;
-  u32 is_gelu;
+  Operation *activation;  // or null; it follows the clamp
 } Epilogue;
 
-// What a kernel does in registers, where it leaves any residual and GELU to `finish_run`.
+// What a kernel does in registers, where it leaves any residual and activation to `finish_run`.
 typedef struct {
   Floats scale, low, high;
 } EarlyEpilogue;
@@ -30,4 +30,6 @@ INLINE Floats finish_early(EarlyEpilogue early, Floats sum, Floats bias) {
 // Completes `count` elements from `offset` of an output that has the residual's layout.
 void finish_run(const Epilogue *epilogue, float *output, u32 offset, u32 count);
 
-void apply_gelu(float *values, u32 count);
+INLINE void activate(const Epilogue *epilogue, float *values, u32 count) {
+  if (epilogue->activation) epilogue->activation(values, values, nullptr, nullptr, count);
+}

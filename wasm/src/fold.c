@@ -4,7 +4,6 @@
 #include "window.h"
 
 enum { FOLD_WIDTH = 256, LONGEST_CHAIN = 16 };
-SYMBOL(fold_width, FOLD_WIDTH);
 
 typedef struct {
   Operation *combine;

@@ -2,11 +2,10 @@
 #include "copy.h"
 
 enum { INDEXING_WIDTH = 1024 };
-SYMBOL(indexing_width, INDEXING_WIDTH);
 
 typedef struct {
   u8 *table, *picks;
-  u32 item_size, size, count, inner;
+  u32 item_size, size, pick_count, inner;
   const i32 *indices;
   i32 index_strides[3];
 } Indexing;
@@ -15,7 +14,7 @@ typedef struct {
 INLINE void move(const Indexing *self, u32 outer, u32 pick, u32 start, bool into_table) {
   u32 item_size = self->item_size, inner = self->inner, width = MIN(INDEXING_WIDTH, inner - start);
   u8 *table = self->table + (outer * self->size * inner + start) * item_size;
-  u8 *picks = self->picks + ((outer * self->count + pick) * inner + start) * item_size;
+  u8 *picks = self->picks + ((outer * self->pick_count + pick) * inner + start) * item_size;
   const i32 *strides = self->index_strides;
   const i32 *index =
       self->indices + (i32)(outer * strides[0] + pick * strides[1] + start * strides[2]);
@@ -33,12 +32,12 @@ INLINE void move(const Indexing *self, u32 outer, u32 pick, u32 start, bool into
 // An item is one block of `inner`, for one pick.
 KERNEL(gather, Indexing) {
   u32 blocks = divide_up(self->inner, INDEXING_WIDTH), row = first / blocks;
-  u32 outer = row / self->count, pick = row % self->count, block = first % blocks;
+  u32 outer = row / self->pick_count, pick = row % self->pick_count, block = first % blocks;
   for (u32 item = first; item < end; item++) {
     move(self, outer, pick, block * INDEXING_WIDTH, false);
     if (++block < blocks) continue;
     block = 0;
-    if (++pick == self->count) pick = 0, outer++;
+    if (++pick == self->pick_count) pick = 0, outer++;
   }
 }
 
@@ -47,6 +46,6 @@ KERNEL(scatter, Indexing) {
   u32 blocks = divide_up(self->inner, INDEXING_WIDTH);
   for (u32 item = first; item < end; item++) {
     u32 outer = item / blocks, start = item % blocks * INDEXING_WIDTH;
-    for (u32 pick = 0; pick < self->count; pick++) move(self, outer, pick, start, true);
+    for (u32 pick = 0; pick < self->pick_count; pick++) move(self, outer, pick, start, true);
   }
 }

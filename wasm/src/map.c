@@ -4,8 +4,7 @@
 // tile is already dense is read in place, and the last instruction writes in place when it can.
 #include "copy.h"
 
-enum { MAX_AXES = 18, MAX_SLOTS = 256, MAP_SCRATCH_BYTES = 64 << 10 };
-SYMBOL(map_scratch_bytes, MAP_SCRATCH_BYTES);
+enum { MAX_AXES = 18, MAX_SLOTS = 256, MAP_SCRATCH_BYTES = 65536 };
 
 typedef struct {
   Plane first_tile;

@@ -1,14 +1,14 @@
 #include "microkernel.h"
 
-enum { UNROLL = 8, MAX_TILE_VECTORS = 4 * PANEL_VECTORS };
+enum { UNROLL = 8, MAX_TILE_VECTORS = 4 * SPAN_VECTORS };
 
 typedef Floats Sums[TILE_ROWS][MAX_TILE_VECTORS];
 
 // Adds `steps` steps of the inner dimension, and moves `a` and `b` past them. Cranelift keeps this
 // exact order of operations in registers; read its output again after any change.
-INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u32 panels,
+INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u32 spans,
                        u32 steps) {
-  u32 vectors = panels * PANEL_VECTORS;
+  u32 vectors = spans * SPAN_VECTORS;
   UNROLLED
   for (u32 step = 0; step < steps; step++) {
     Floats weights[MAX_TILE_VECTORS];
@@ -17,8 +17,8 @@ INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u3
       Floats x = now(a[row][step]);
       UNROLLED
       for (u32 v = 0; v < vectors; v++) {
-        const float *panel_row = b[v / PANEL_VECTORS] + step * PANEL_WIDTH;
-        if (row == 0) weights[v] = now(load(panel_row + v % PANEL_VECTORS * LANES));
+        const float *panel_row = b[v / SPAN_VECTORS] + step * PANEL_WIDTH;
+        if (row == 0) weights[v] = now(load(panel_row + v % SPAN_VECTORS * LANES));
         bool only_x_is_needed_again = row == rows - 1 && v + 1 < vectors;
         sums[row][v] = now(only_x_is_needed_again ? multiply_add(weights[v], x, sums[row][v])
                                                   : multiply_add(x, weights[v], sums[row][v]));
@@ -26,7 +26,7 @@ INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u3
     }
   }
   for (u32 row = 0; row < rows; row++) a[row] += steps;
-  for (u32 panel = 0; panel < panels; panel++) b[panel] += steps * PANEL_WIDTH;
+  for (u32 span = 0; span < spans; span++) b[span] += steps * PANEL_WIDTH;
 }
 
 INLINE void store_tile(const Strip *strip, Sums sums, u32 column, u32 rows, u32 vectors,
@@ -55,40 +55,43 @@ INLINE void store_tile(const Strip *strip, Sums sums, u32 column, u32 rows, u32 
   }
 }
 
-// Computes tiles of `rows` by `panels` from `column`, while they fit before `end`.
-INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32 panels) {
+INLINE const float *find_span(const Strip *strip, u32 column) {
+  u32 within = SPAN_WIDTH < PANEL_WIDTH ? column % PANEL_WIDTH : 0;
+  return strip->panels + column / PANEL_WIDTH * strip->panel_stride + within;
+}
+
+// Computes tiles of `rows` by `spans` from `column`, while they fit before `end`.
+INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32 spans) {
   ROLLED
-  for (; column + panels * PANEL_WIDTH <= end; column += panels * PANEL_WIDTH) {
+  for (; column + spans * SPAN_WIDTH <= end; column += spans * SPAN_WIDTH) {
     Sums sums = {};
     ROLLED
     for (const Segment *segment = strip->segments; segment < strip->segments_end; segment++) {
-      const float *a[TILE_ROWS], *b[MAX_TILE_VECTORS / PANEL_VECTORS];
+      const float *a[TILE_ROWS], *b[MAX_TILE_VECTORS / SPAN_VECTORS];
       for (u32 row = 0; row < rows; row++) a[row] = segment->rows[row];
-      for (u32 panel = 0; panel < panels; panel++) {
-        b[panel] = strip->panels + (column / PANEL_WIDTH + panel) * strip->panel_stride +
-                   segment->start * PANEL_WIDTH;
+      for (u32 span = 0; span < spans; span++) {
+        b[span] = find_span(strip, column + span * SPAN_WIDTH) + segment->start * PANEL_WIDTH;
       }
       const float *unrolled_end = b[0] + segment->depth / UNROLL * UNROLL * PANEL_WIDTH;
       ROLLED
-      while (b[0] != unrolled_end) accumulate(sums, a, b, rows, panels, UNROLL);
+      while (b[0] != unrolled_end) accumulate(sums, a, b, rows, spans, UNROLL);
       ROLLED
-      for (u32 left = segment->depth % UNROLL; left; left--)
-        accumulate(sums, a, b, rows, panels, 1);
+      for (u32 left = segment->depth % UNROLL; left; left--) accumulate(sums, a, b, rows, spans, 1);
     }
     if (strip->epilogue.residual) {
-      store_tile(strip, sums, column, rows, panels * PANEL_VECTORS, true);
+      store_tile(strip, sums, column, rows, spans * SPAN_VECTORS, true);
     } else {
-      store_tile(strip, sums, column, rows, panels * PANEL_VECTORS, false);
+      store_tile(strip, sums, column, rows, spans * SPAN_VECTORS, false);
     }
   }
   return column;
 }
 
-// Fewer rows take more panels at a time, to keep enough independent sums in flight.
-#define MULTIPLY_ROWS(rows, panels)                                     \
+// Fewer rows take more spans at a time, to keep enough independent sums in flight.
+#define MULTIPLY_ROWS(rows, spans)                                      \
   static void multiply_##rows##_rows(const Strip *strip, u32 columns) { \
-    u32 done = multiply_tiles(strip, 0, columns, rows, panels);         \
-    if (panels > 1) multiply_tiles(strip, done, columns, rows, 1);      \
+    u32 done = multiply_tiles(strip, 0, columns, rows, spans);          \
+    if (spans > 1) multiply_tiles(strip, done, columns, rows, 1);       \
   }
 
 MULTIPLY_ROWS(1, 4)
@@ -119,10 +122,10 @@ static void multiply_edge(const Strip *strip, u32 rows, u32 column, u32 width) {
 
 void multiply_strip(const Strip *strip, u32 rows, u32 columns) {
   u32 overhang = columns % PANEL_WIDTH;
-  multiply_rows[rows - 1](strip, columns);
+  multiply_rows[rows - 1](strip, columns - overhang);
   if (overhang) multiply_edge(strip, rows, columns - overhang, overhang);
-  if (!strip->epilogue.is_gelu) return;
+  if (!strip->epilogue.activation) return;
   for (i32 row = 0; row < (i32)rows; row++) {
-    apply_gelu(strip->output + row * strip->output_stride, columns);
+    activate(&strip->epilogue, strip->output + row * strip->output_stride, columns);
   }
 }

@@ -6,7 +6,10 @@
 #include "epilogue.h"
 
 // Ten sums, two vectors of B, an element of A and a copy of it fit the 16 registers of x86-64.
-enum { TILE_ROWS = 5, PANEL_VECTORS = 2, PANEL_WIDTH = PANEL_VECTORS * LANES };
+enum { TILE_ROWS = 5, SPAN_VECTORS = 2, SPAN_WIDTH = SPAN_VECTORS * LANES };
+
+// A span of columns is a whole panel with SIMD. Panels are as wide without, so one plan serves all.
+enum { PANEL_WIDTH = 8 };
 
 // A stretch of the inner dimension along which each row of A is dense.
 typedef struct {

@@ -12,7 +12,7 @@ typedef u64 uint64;
 
 #define OPERATION(name)                                                                  \
   static Operation name;                                                                 \
-  SYMBOL(name, name);                                                                    \
+  SYMBOL(name);                                                                          \
   static void name(void *output, const void *first, [[maybe_unused]] const void *second, \
                    [[maybe_unused]] const void *third, u32 count)
 

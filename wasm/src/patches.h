@@ -7,7 +7,8 @@
 
 // The inner dimension is cut into passes of at most this. That keeps a tile of A in the first
 // cache, and makes long sums accurate.
-enum { MAX_PASS_DEPTH = ZERO_COUNT };
+enum { MAX_PASS_DEPTH = 640 };
+static_assert(MAX_PASS_DEPTH <= ZERO_COUNT);
 
 typedef enum : u32 {
   PATCHES_IN_PLACE,    // each tap is a segment

@@ -5,10 +5,8 @@
 #include "patches.h"
 
 enum { TILES_PER_SWEEP = 32 };  // whose partial sums stay cached between passes
-SYMBOL(tile_rows, TILE_ROWS);
-SYMBOL(panel_width, PANEL_WIDTH);
-SYMBOL(max_pass_depth, MAX_PASS_DEPTH);
-SYMBOL(max_block_columns, ZERO_COUNT);
+enum { MAX_BLOCK_COLUMNS = 640 };
+static_assert(MAX_BLOCK_COLUMNS <= ZERO_COUNT);
 
 // In elements.
 typedef struct {
@@ -88,7 +86,7 @@ INLINE void multiply(const Product *self, Block block, Rows rows, PatchScratch *
   if (rows.start + rows.depth < self->depth) {
     epilogue->low = -INFINITY;
     epilogue->high = INFINITY;
-    epilogue->is_gelu = false;
+    epilogue->activation = nullptr;
   }
   multiply_strip(&strip, rows.count, block.columns);
 }

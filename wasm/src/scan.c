@@ -3,7 +3,6 @@
 #include "base.h"
 
 enum { SCAN_WIDTH = 64 };
-SYMBOL(scan_width, SCAN_WIDTH);
 
 typedef struct {
   const void *input;

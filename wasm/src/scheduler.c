@@ -3,7 +3,9 @@
 // A command's items are dealt into one share a thread. A thread works through its own share from
 // the front, then steals from the back of the others. The leader waits for items, never for
 // threads, so a worker that is asleep or not scheduled holds nobody up.
-#include "vector.h"
+#include "base.h"
+
+enum { STACK_BYTES = 256 << 10 };  // well over the deepest that a kernel goes
 
 typedef struct {
   Kernel *kernel;
@@ -11,8 +13,6 @@ typedef struct {
   u32 first, end;
   u32 grain;  // the fewest items that are worth taking at once
 } Command;
-
-SYMBOL(lanes, LANES);
 
 extern const Symbol __start_symbols[], __stop_symbols[];
 extern u8 __heap_base[];
@@ -29,6 +29,11 @@ u8 *EXPORT(heap_start)(void) {
   return __heap_base;
 }
 
+// That the host must give each instance.
+u32 EXPORT(stack_bytes)(void) {
+  return STACK_BYTES;
+}
+
 #ifndef __wasm_atomics__
 
 void EXPORT(run)(const Command *command, u32 count) {
@@ -40,7 +45,6 @@ void EXPORT(run)(const Command *command, u32 count) {
 #include <stdatomic.h>
 
 enum : u32 { MAX_THREADS = 256, CACHE_LINE = 64, STOPPED = 1u << 31 };
-SYMBOL(max_threads, MAX_THREADS);
 
 typedef struct {
   alignas(CACHE_LINE) _Atomic u32 value;

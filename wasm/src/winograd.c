@@ -1,12 +1,14 @@
 // The input and output transforms of Winograd's 3x3 convolution, for square tiles of 2 or 4 output
 // pixels. Between them, a batched product multiplies each of the (tile + 2)^2 planes
-// `[tile][channel]` by its transformed filter. An item is one tile. Channels are whole vectors.
+// `[tile][channel]` by its transformed filter. An item is one tile.
 //
 // Tiles of 2 interpolate at 0, 1, -1 and infinity; tiles of 4 at 0, A, -A, B, -B and infinity.
 #include "epilogue.h"
 #include "window.h"
 
 enum { MAX_TILE = 4, MAX_POINTS = MAX_TILE + 2, CHUNK = 64 };
+enum { CHANNEL_MULTIPLE = 4 };  // the host sends no other counts, so vectors are whole
+static_assert(CHANNEL_MULTIPLE % LANES == 0);
 static const float A = 0.75f, B = 1.5f;  // these lose fewer digits than the usual 1 and 2
 
 typedef struct {
@@ -138,7 +140,8 @@ INLINE void transform_output_chunk(const Transform *self, const Epilogue *epilog
         if (column < columns) store(to, finish_early(early, values[column], bias));
       }
     }
-    for (u32 column = 0; column < columns && (epilogue->residual || epilogue->is_gelu); column++) {
+    for (u32 column = 0; column < columns && (epilogue->residual || epilogue->activation);
+         column++) {
       finish_run(epilogue, self->pixels, offset + column * channels, width);
     }
   }

@@ -1,13 +1,13 @@
-"""The calls that do each kind of step. Arguments follow the structs in wasm/src, field by field."""
+"""The jobs that do each kind of step."""
 
 from collections.abc import Callable
 from typing import Any
 
 from nnapi._compiler import program
-from nnapi.backends.wasm._calls import Encoded, Target
+from nnapi.backends.wasm._jobs import Encoded
 from nnapi.backends.wasm._kernels import axes, convolutions, maps, products
 
-_ENCODERS: dict[type[program.Step], Callable[[Any, Target], Encoded]] = {
+_ENCODERS: dict[type[program.Step], Callable[[Any], Encoded]] = {
     program.Map: maps.encode_map,
     program.MatMul: products.encode_matmul,
     program.Conv: convolutions.encode_conv,
@@ -21,5 +21,5 @@ _ENCODERS: dict[type[program.Step], Callable[[Any, Target], Encoded]] = {
 }
 
 
-def encode_step(step: program.Step, target: Target) -> Encoded:
-    return _ENCODERS[type(step)](step, target)
+def encode_step(step: program.Step) -> Encoded:
+    return _ENCODERS[type(step)](step)

@@ -3,38 +3,37 @@
 import dataclasses
 
 from nnapi._compiler.program import Conv
-from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Encoded, Target
+from nnapi.backends.wasm import _abi, _tuning
+from nnapi.backends.wasm._jobs import Encoded, Job
 from nnapi.backends.wasm._kernels import depthwise, winograd
 from nnapi.backends.wasm._kernels.packing import pack
-from nnapi.backends.wasm._kernels.products import Patches, product
-from nnapi.backends.wasm._kernels.structs import window_words
+from nnapi.backends.wasm._kernels.products import Convolution, product
+from nnapi.backends.wasm._kernels.structs import encode_window
 
 _IN_PLACE, _COPIED, _TRANSPOSED = range(3)  # PatchMode
 
 
-def encode_conv(step: Conv, target: Target) -> Encoded:
-    if tile := winograd.tile_size(step, target):
-        return f"conv_winograd_{tile}x{tile}", winograd.calls(step, tile, target)
-    if depthwise.suits(step, target):
-        return "conv_depthwise", depthwise.calls(step, target)
-    return "conv_transpose" if step.transposed else "conv", _product_calls(step, target)
+def encode_conv(step: Conv) -> Encoded:
+    if tile := winograd.tile_size(step):
+        return f"conv_winograd_{tile}x{tile}", winograd.jobs(step, tile)
+    if depthwise.suits(step):
+        return "conv_depthwise", depthwise.jobs(step)
+    return "conv_transpose" if step.transposed else "conv", _product_jobs(step)
 
 
-def _product_calls(step: Conv, target: Target) -> list[Call]:
+def _product_jobs(step: Conv) -> list[Job]:
     taps_y, taps_x, group_channels, _ = step.filter.shape
-    window = window_words(step, (taps_y, taps_x), step.input.shape[3])
+    window = encode_window(step, (taps_y, taps_x), step.input.shape[3])
     taps, window_row = taps_y * taps_x, taps_x * group_channels
     if step.transposed:
-        patches = Patches([*window, group_channels, _TRANSPOSED], taps, row_step=step.strides[1])
-    elif (
-        group_channels < _tuning.FEWEST_CHANNELS_IN_PLACE
-        and window_row <= target.symbols["max_pass_depth"]
-    ):
-        patches = Patches([*window, group_channels, _COPIED], taps_y, pass_multiple=window_row)
+        patches = _abi.Patches(window, group_channels, _TRANSPOSED)
+        convolution = Convolution(patches, taps, row_step=step.strides[1])
+    elif group_channels < _tuning.FEWEST_CHANNELS_IN_PLACE and window_row <= _abi.MAX_PASS_DEPTH:
+        patches = _abi.Patches(window, group_channels, _COPIED)
+        convolution = Convolution(patches, taps_y, pass_multiple=window_row)
     else:
-        patches = Patches([*window, group_channels, _IN_PLACE], taps)
-    panels = pack(step.filter.by_group(step.groups), target.symbols["panel_width"])
+        convolution = Convolution(_abi.Patches(window, group_channels, _IN_PLACE), taps)
+    panels = pack(step.filter.by_group(step.groups))
     output = step.output.by_group(step.groups)
     residual = step.epilogue.residual
     epilogue = dataclasses.replace(
@@ -42,4 +41,4 @@ def _product_calls(step: Conv, target: Target) -> list[Call]:
         residual=residual and output._replace(buffer=residual.buffer, offset=residual.offset),
     )
     a = step.input.by_group(step.groups)
-    return [*panels.calls, product(a, panels, output, epilogue, target, patches)]
+    return [*panels.jobs, product(a, panels, output, epilogue, convolution)]

@@ -12,14 +12,14 @@ from nnapi._compiler.program import Map
 from nnapi._compiler.view import View, coalesce
 from nnapi._graph.data_types import ITEM_SIZES, Shape
 from nnapi._rounding import ceil_div
-from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Encoded, Target, Word
+from nnapi.backends.wasm import _abi, _tuning
+from nnapi.backends.wasm._jobs import Encoded, Job
 
 _HARD = re.compile("pow|exp|log|sin|cos|tan|erf|sigmoid|gelu")  # and expm1, log1p and tanh
 
 
 class _Operand(NamedTuple):
-    data: Word
+    data: View | list[_abi.Field]
     strides: Shape
     data_type: str
 
@@ -30,9 +30,9 @@ class _Operation(NamedTuple):
     data_type: str  # of the result
 
 
-def encode_map(step: Map, target: Target) -> Encoded:
+def encode_map(step: Map) -> Encoded:
     if step.is_copy:
-        return "copy", [copy_call(step.output, step.inputs[0])]
+        return "copy", [copy_job(step.output, step.inputs[0])]
     inputs = [_operand(view) for view in step.inputs]
     for instruction in step.instructions:
         if instruction.op == "literal":
@@ -41,27 +41,28 @@ def encode_map(step: Map, target: Target) -> Encoded:
     input_types = [operand.data_type for operand in inputs]
     operations = _operations(step, input_types)
     if not operations:
-        return "fill", [_Tiling(step.output, inputs, _tuning.MAP_TILE_ELEMENTS).copy_call()]
+        return "fill", [_Tiling(step.output, inputs, _tuning.MAP_TILE_ELEMENTS).copy_job()]
 
     slot_types = input_types + [operation.data_type for operation in operations]
     sizes = [ITEM_SIZES[data_type] for data_type in slot_types]
     elements = min(_tuning.MAP_TILE_ELEMENTS, _tuning.MAP_TILE_BYTES // sum(sizes) // 16 * 16 or 16)
-    assert elements * sum(sizes) <= target.symbols["map_scratch_bytes"]
+    assert elements * sum(sizes) <= _abi.MAP_SCRATCH_BYTES
     offsets = [elements * sum(sizes[:slot]) for slot in range(len(sizes))]
-    instructions: list[Word] = []
-    for (name, slots, _), offset in zip(operations, offsets[len(inputs) :], strict=True):
-        instructions += [target.symbols[name], *(*slots, 0, 0)[:3], offset]
+    instructions: list[_abi.Field] = [
+        _abi.Instruction(operation=name, slots=(*slots, 0, 0)[:3], scratch_offset=offset)
+        for (name, slots, _), offset in zip(operations, offsets[len(inputs) :], strict=True)
+    ]
     tiling = _Tiling(step.output, inputs, elements)
     hard = sum(1 for operation in operations if _HARD.match(operation.name))
     each = len(sizes) * _tuning.SIMPLE_ELEMENT + hard * _tuning.HARD_ELEMENT
-    arguments = [*tiling.words(offsets), len(operations), instructions]
-    return "map", [Call("map", arguments, tiling.tiles, tiling.nanoseconds(each))]
+    arguments = tiling.arguments(offsets, instructions)
+    return "map", [Job("map", arguments, tiling.tiles, tiling.nanoseconds(each))]
 
 
-def copy_call(to: View, source: View) -> Call:
+def copy_job(to: View, source: View) -> Job:
     """Copy between strided views of one shape, whose last axis is the destination's densest."""
     to, source = coalesce([to, source])
-    return _Tiling(to, [_operand(source)], _tuning.MAP_TILE_ELEMENTS).copy_call()
+    return _Tiling(to, [_operand(source)], _tuning.MAP_TILE_ELEMENTS).copy_job()
 
 
 def _operand(view: View) -> _Operand:
@@ -138,25 +139,36 @@ class _Tiling:
     def nanoseconds(self, each: float) -> float:
         return self._output.size * each + self.tiles * _tuning.ITEM_OVERHEAD
 
-    def copy_call(self) -> Call:
-        arguments = [*self.words([0]), 0, None]
-        return Call("copy", arguments, self.tiles, self.nanoseconds(_tuning.SIMPLE_ELEMENT))
+    def copy_job(self) -> Job:
+        arguments = self.arguments([0], [])
+        return Job("copy", arguments, self.tiles, self.nanoseconds(_tuning.SIMPLE_ELEMENT))
 
-    def words(self, scratch_offsets: Sequence[int]) -> list[Word]:
-        """A `Map` up to its instructions."""
-        inputs: list[Word] = []
-        for operand, offset in zip(self._inputs, scratch_offsets, strict=False):
-            inputs += self._operand_words(operand, offset)
-        output = self._operand_words(_operand(self._output), 0)
-        grid: list[Word] = [*self._grid]
-        return [len(grid), grid, *self._sides, *self._tile, *output, len(self._inputs), inputs]
+    def arguments(self, scratch_offsets: Sequence[int], instructions: list[_abi.Field]) -> _abi.Map:
+        return _abi.Map(
+            axis_count=len(self._grid),
+            grid=[*self._grid],
+            rows=self._sides[0],
+            columns=self._sides[1],
+            tile_rows=self._tile[0],
+            tile_columns=self._tile[1],
+            output=self._encode(_operand(self._output), 0),
+            input_count=len(self._inputs),
+            inputs=[*map(self._encode, self._inputs, scratch_offsets)],
+            instruction_count=len(instructions),
+            instructions=instructions,
+        )
 
-    def _operand_words(self, operand: _Operand, scratch_offset: int) -> list[Word]:
+    def _encode(self, operand: _Operand, scratch_offset: int) -> _abi.Operand:
         item_size = ITEM_SIZES[operand.data_type]
         padded = (0, *operand.strides)
         strides = [padded[axis] * item_size for axis in self._axes]
-        steps: list[Word] = [s * extent for s, extent in zip(strides, self._extents, strict=True)]
-        return [operand.data, *strides[-2:], steps, item_size, scratch_offset, not any(strides)]
+        return _abi.Operand(
+            first_tile=_abi.Plane(operand.data, row_stride=strides[-2], column_stride=strides[-1]),
+            steps=[stride * extent for stride, extent in zip(strides, self._extents, strict=True)],
+            item_size=item_size,
+            scratch_offset=scratch_offset,
+            is_uniform=not any(strides),
+        )
 
 
 def _tile_side(size: int, most: int) -> int:

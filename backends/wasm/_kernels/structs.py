@@ -2,22 +2,33 @@
 
 from nnapi._compiler.program import Conv, Epilogue, Pool
 from nnapi._graph.data_types import Shape
-from nnapi.backends.wasm._calls import Weights, Word
+from nnapi.backends._packing import Packing
+from nnapi.backends.wasm import _abi
 
 
-def window_words(step: Conv | Pool, taps: Shape, channels: int) -> list[Word]:
-    """A `Window`, whose `Axis` fields are in the order zipped here."""
-    sizes = step.input.shape[1:3], step.output.shape[1:3]
-    y, x = zip(*sizes, taps, step.strides, step.dilations, step.padding, strict=True)
-    return [*y, *x, channels]
+def encode_window(step: Conv | Pool, taps: Shape, channels: int) -> _abi.Window:
+    y, x = (
+        _abi.Axis(
+            input_size=step.input.shape[1 + axis],
+            output_size=step.output.shape[1 + axis],
+            taps=taps[axis],
+            stride=step.strides[axis],
+            dilation=step.dilations[axis],
+            padding=step.padding[axis],
+        )
+        for axis in (0, 1)
+    )
+    return _abi.Window(y, x, channels)
 
 
-def epilogue_words(epilogue: Epilogue, channels: int) -> list[Word]:
-    no_bias = Weights(("zeros", channels), (channels,), "float32", lambda to: to.fill(0))
-    low, high = epilogue.bounds if epilogue.activation == "clamp" else Epilogue.bounds
-    return [
-        epilogue.bias or no_bias,
-        epilogue.residual,
-        *map(float, (epilogue.scale, low, high)),
-        epilogue.activation == "gelu",
-    ]
+def encode_epilogue(epilogue: Epilogue, channels: int) -> _abi.Epilogue:
+    activation = epilogue.activation
+    low, high = epilogue.bounds if activation == "clamp" else Epilogue.bounds
+    return _abi.Epilogue(
+        bias=epilogue.bias or Packing("float32", (channels,)),
+        residual=epilogue.residual,
+        scale=float(epilogue.scale),
+        low=float(low),
+        high=float(high),
+        activation=None if activation in ("none", "clamp") else f"{activation}_float32",
+    )

@@ -8,17 +8,18 @@ from nnapi._compiler.program import Conv, Epilogue
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import Array
 from nnapi._rounding import ceil_div
-from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._calls import Call, Target, Weights, Word, even_part
-from nnapi.backends.wasm._kernels.packing import Panels, fill_panels, panels_shape
+from nnapi.backends._packing import Packing
+from nnapi.backends.wasm import _abi, _tuning
+from nnapi.backends.wasm._jobs import Job, even_part
+from nnapi.backends.wasm._kernels.packing import Panels, panel_copies, panels_shape
 from nnapi.backends.wasm._kernels.products import product
-from nnapi.backends.wasm._kernels.structs import epilogue_words, window_words
+from nnapi.backends.wasm._kernels.structs import encode_epilogue, encode_window
 
 _FINITE_POINTS = {2: (0, 1, -1), 4: (0, 0.75, -0.75, 1.5, -1.5)}  # by tile size
 _PLANE_SKEW = 16  # elements between planes, which would otherwise share cache sets
 
 
-def tile_size(step: Conv, target: Target) -> int | None:
+def tile_size(step: Conv) -> int | None:
     """The side of the output tiles, if the method suits the step."""
     channels = step.filter.shape[2:]
     if (
@@ -27,7 +28,7 @@ def tile_size(step: Conv, target: Target) -> int | None:
         or step.transposed
         or step.filter.buffer.constant is None
         or min(channels) < _tuning.WINOGRAD_FEWEST_CHANNELS
-        or any(count % target.symbols["lanes"] for count in channels)
+        or any(count % _abi.CHANNEL_MULTIPLE for count in channels)
     ):
         return None
     for tile, fewest in _tuning.WINOGRAD_FEWEST_TILES.items():
@@ -41,28 +42,36 @@ def _tile_count(step: Conv, tile: int) -> int:
     return images * ceil_div(height, tile) * ceil_div(width, tile)
 
 
-def calls(step: Conv, tile: int, target: Target) -> list[Call]:
+def jobs(step: Conv, tile: int) -> list[Job]:
     """Transform, multiply and transform back, a slab of tiles at a time."""
     inputs, outputs = step.filter.shape[2:]
     planes, tiles = (tile + 2) ** 2, _tile_count(step, tile)
     fitting = _tuning.WINOGRAD_SLAB_BYTES // (4 * planes * (inputs + outputs))
     slab = even_part(tiles, max(fitting, _tuning.WINOGRAD_FEWEST_SLAB_TILES))
     before, after = _planes(planes, slab, inputs), _planes(planes, slab, outputs)
-    panels = _transformed_filter(step.filter, tile, target.symbols["panel_width"])
-    epilogue = epilogue_words(step.epilogue, outputs)
+    panels = _transformed_filter(step.filter, tile)
+    epilogue = encode_epilogue(step.epilogue, outputs)
 
-    def transform(name: str, pixels: View, part: View, first: int, rest: list[Word]) -> Call:
-        window = window_words(step, (3, 3), part.shape[3])
-        arguments = [pixels, part, part.strides[1], first, *window, *rest]
+    def transform(pixels: View, part: View, first: int) -> _abi.Transform:
+        return _abi.Transform(
+            pixels=pixels,
+            planes=part,
+            plane_stride=part.strides[1],
+            first_tile=first,
+            window=encode_window(step, (3, 3), part.shape[3]),
+        )
+
+    def job(name: str, arguments: _abi.Struct, part: View) -> Job:
         nanoseconds = 2 * part.size * _tuning.SIMPLE_ELEMENT
-        return Call(f"winograd_{name}_{tile}", arguments, part.shape[2], nanoseconds)
+        return Job(f"winograd_{name}_{tile}", arguments, part.shape[2], nanoseconds)
 
     made = []
     for first in range(0, tiles, slab):
         a, sums = (view.slice(2, 0, min(slab, tiles - first)) for view in (before, after))
-        made.append(transform("input", step.input, a, first, []))
-        made.append(product(a, panels, sums, Epilogue(), target))
-        made.append(transform("output", step.output, sums, first, epilogue))
+        back = _abi.OutputTransform(transform(step.output, sums, first), epilogue)
+        made.append(job("input", transform(step.input, a, first), a))
+        made.append(product(a, panels, sums, Epilogue()))
+        made.append(job("output", back, sums))
     return made
 
 
@@ -72,22 +81,11 @@ def _planes(planes: int, tiles: int, channels: int) -> View:
     return View(buffer, (1, planes, tiles, channels), (0, stride, channels, 1))
 
 
-def _transformed_filter(weights: View, tile: int, width: int) -> Panels:
-    def fill(to: Array) -> None:
-        taps = np.empty(panels_shape((9, *weights.shape[2:]), width), np.float32)
-        fill_panels(taps, weights.array().reshape(9, *weights.shape[2:]))
-        along_one_axis = _filter_transform(_FINITE_POINTS[tile])
-        matrix = np.kron(along_one_axis, along_one_axis).astype(np.float32)
-        # In pieces too small for BLAS to start its threads, which would compete with ours.
-        piece = math.gcd(taps[0].size, 512)
-        source, result = (
-            array.reshape(-1, taps[0].size // piece, piece).swapaxes(0, 1) for array in (taps, to)
-        )
-        with np.errstate(all="ignore"):
-            np.matmul(matrix, source, out=result)
-
-    shape = panels_shape((1, (tile + 2) ** 2, *weights.shape[2:]), width)
-    return Panels(Weights(("winograd", tile, weights.constant_key), shape, "float32", fill), [])
+def _transformed_filter(weights: View, tile: int) -> Panels:
+    along_one_axis = _filter_transform(_FINITE_POINTS[tile])
+    mix = tuple(map(tuple, np.kron(along_one_axis, along_one_axis).tolist()))
+    shape = panels_shape((1, len(mix), *weights.shape[2:]))
+    return Panels(Packing("float32", shape, panel_copies(weights), mix), [])
 
 
 def _filter_transform(points: tuple[float, ...]) -> Array:

@@ -1,0 +1,208 @@
+"""The structs and constants of wasm/src, which explains them. A test keeps the two alike.
+
+Every field is one 32-bit word, or another struct.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+from nnapi._compiler.view import View
+from nnapi.backends._packing import Packing
+
+PANEL_WIDTH = 8
+TILE_ROWS = 5
+MAX_PASS_DEPTH = 640
+MAX_BLOCK_COLUMNS = 640
+MAP_SCRATCH_BYTES = 65536
+FOLD_WIDTH = 256
+SCAN_WIDTH = 64
+INDEXING_WIDTH = 1024
+MAX_THREADS = 256
+CHANNEL_MULTIPLE = 4
+
+# To the first element. A view of a buffer that the program does not know is the step's scratch.
+Pointer: TypeAlias = View | Packing | None
+Function: TypeAlias = str | None  # by its name in the binaries' table of symbols
+Struct: TypeAlias = "tuple[Field, ...]"
+Field: TypeAlias = "int | float | Pointer | Function | Struct | list[Field]"  # a list is pointed to
+
+
+class Command(NamedTuple):
+    kernel: Function
+    arguments: list[Field]
+    first: int
+    end: int
+    grain: int
+
+
+class Axis(NamedTuple):
+    input_size: int
+    output_size: int
+    taps: int
+    stride: int
+    dilation: int
+    padding: int
+
+
+class Window(NamedTuple):
+    y: Axis
+    x: Axis
+    channels: int
+
+
+class Epilogue(NamedTuple):
+    bias: Pointer
+    residual: Pointer
+    scale: float
+    low: float
+    high: float
+    activation: Function
+
+
+class Strides(NamedTuple):
+    outer: int
+    inner: int
+    row: int
+
+
+class Patches(NamedTuple):
+    window: Window
+    group_channels: int
+    mode: int
+
+
+class Product(NamedTuple):
+    inner_batches: int
+    rows: int
+    columns: int
+    depth: int
+    block_columns: int
+    pass_depth: int
+    row_step: int
+    patches: list[Field] | None
+    a: Pointer
+    panels: Pointer
+    output: Pointer
+    a_strides: Strides
+    panel_strides: Strides
+    output_strides: Strides
+    residual_strides: Strides
+    bias_strides: Strides
+    epilogue: Epilogue
+
+
+class Depthwise(NamedTuple):
+    input: Pointer
+    filter: Pointer
+    output: Pointer
+    window: Window
+    epilogue: Epilogue
+
+
+class Transform(NamedTuple):
+    pixels: Pointer
+    planes: Pointer
+    plane_stride: int
+    first_tile: int
+    window: Window
+
+
+class OutputTransform(NamedTuple):
+    transform: Transform
+    epilogue: Epilogue
+
+
+class Plane(NamedTuple):
+    data: Pointer | list[Field]
+    row_stride: int
+    column_stride: int
+
+
+class Operand(NamedTuple):
+    first_tile: Plane
+    steps: list[Field]
+    item_size: int
+    scratch_offset: int
+    is_uniform: bool
+
+
+class Instruction(NamedTuple):
+    operation: Function
+    slots: tuple[int, ...]  # three
+    scratch_offset: int
+
+
+class Map(NamedTuple):
+    axis_count: int
+    grid: list[Field]
+    rows: int
+    columns: int
+    tile_rows: int
+    tile_columns: int
+    output: Operand
+    input_count: int
+    inputs: list[Field]
+    instruction_count: int
+    instructions: list[Field]
+
+
+class Combiner(NamedTuple):
+    combine: Function
+    item_size: int
+    is_mean: bool
+
+
+class Reduce(NamedTuple):
+    how: Combiner
+    input: Pointer
+    output: Pointer
+    size: int
+    inner: int
+
+
+class Pool(NamedTuple):
+    how: Combiner
+    input: Pointer
+    output: Pointer
+    window: Window
+
+
+class Scan(NamedTuple):
+    input: Pointer
+    output: Pointer
+    size: int
+    inner: int
+    is_exclusive: bool
+    is_reversed: bool
+
+
+class Search(NamedTuple):
+    input: Pointer
+    output: Pointer
+    size: int
+    inner: int
+
+
+class Indexing(NamedTuple):
+    table: Pointer
+    picks: Pointer
+    item_size: int
+    size: int
+    pick_count: int
+    inner: int
+    indices: Pointer
+    index_strides: tuple[int, ...]  # three
+
+
+class Softmax(NamedTuple):
+    input: Pointer
+    output: Pointer
+    size: int
+
+
+class Normalize(NamedTuple):
+    input: Pointer
+    output: Pointer
+    size: int
+    epsilon: float
+    scale: Pointer
+    bias: Pointer
