@@ -1,8 +1,9 @@
 """The builder that converters are given: it labels calls, and knows about ONNX's tensors."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,16 +12,20 @@ from nnapi._api.builder.methods import OperatorMethods
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
 from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import FLOAT_TYPES, Array, cast_number
+from nnapi._graph.data_types import FLOAT_TYPES, PACKED_TYPES, Array, cast_number, numpy_type
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.graph import Node as GraphNode
+from nnapi._graph.limits import MAX_TENSOR_BYTES
 from nnapi._graph.operators import OPERATORS
 from nnapi._graph.recorder import Recorder
+from nnapi._graph.support import SupportLimits
 from nnapi._graph.validation import LimitError, checked_value
 from nnapi._onnx.body import Node
 from nnapi._onnx.bounds import IndexBound, origins
 from nnapi._onnx.tensor import SMALL, Tensor, check_limits, stored_type
 from nnapi._oracle import evaluate
+
+T = TypeVar("T")
 
 
 class NeedsValuesError(Exception):
@@ -39,26 +44,34 @@ class EmptyOperandError(Exception):
 class ConstantPool:
     """A model's constants. Backends share what they derive from the same ones."""
 
-    def __init__(self, max_tensor_bytes: int) -> None:
-        self.max_tensor_bytes = max_tensor_bytes
+    def __init__(self, limits: SupportLimits) -> None:
+        self.limits = limits
 
         @lru_cache(maxsize=2048)
-        def by_contents(data: bytes, data_type: str, shape: tuple[int, ...]) -> Value:
+        def by_contents(data: bytes, data_type: np.dtype[Any], shape: tuple[int, ...]) -> Value:
             return _adopted(np.frombuffer(data, data_type).reshape(shape))
 
         self._by_contents = by_contents
 
     def value_for(self, array: Array) -> Value:
         """Small arrays are computed anew for each graph, so they are known by their contents."""
-        check_limits(array.shape, array.dtype, self.max_tensor_bytes)
+        check_limits(array.shape, array.dtype, self.limits.max_tensor_bytes)
         if array.size <= SMALL:
-            return self._by_contents(array.tobytes(), array.dtype.str, array.shape)
+            return self._by_contents(array.tobytes(), array.dtype, array.shape)
         return _adopted(np.ascontiguousarray(array))
 
 
 def _adopted(array: Array) -> Value:
-    value = checked_value(array.shape, array.dtype, array.nbytes)
-    return Value(value.shape, value.data_type, Constant.of(array))
+    """An array of a type that WebNN lacks is converted at each read, and so is not held twice."""
+    value = checked_value(array.shape, stored_type(array.dtype.name), MAX_TENSOR_BYTES)
+    constant = Constant.of(
+        value.packed(array.astype(numpy_type(value.data_type)))
+        if value.data_type in PACKED_TYPES
+        else array
+    )
+    if value.data_type != array.dtype.name:
+        constant = Constant(constant.key, lambda: array.astype(value.data_type))
+    return replace(value, constant=constant)
 
 
 class Operand(MLOperand):
@@ -78,10 +91,11 @@ def value_of(operand: MLOperand) -> Value:
 
 class Emitter(OperatorMethods):
     def __init__(self, pool: ConstantPool) -> None:
-        self.recorder = Recorder(pool.max_tensor_bytes)
+        self.recorder = Recorder(pool.limits)
         self.node = Node("", "", (), ())  # the one being converted
         self.index_uses: list[tuple[Value, IndexBound]] = []  # whose tensors have no names yet
         self._pool = pool
+        self._results: dict[Hashable, Any] = {}
         self._producers: dict[Value, GraphNode] = {}
 
     def input(self, name: str, shape: Sequence[int], data_type: str) -> MLOperand:
@@ -91,20 +105,16 @@ class Emitter(OperatorMethods):
         self, value: Any, data_type: DTypeLike | None = None, *, shape: Iterable[int] | None = None
     ) -> MLOperand:
         if type(value) in (int, float):
-            value = cast_number(value, str(data_type))
+            value = cast_number(value, stored_type(str(data_type)))
         return Operand(self, self._pool.value_for(np.asarray(value, data_type)))
 
     def operand(self, tensor: Tensor) -> MLOperand:
         if tensor.operand is not None:
             return tensor.operand
         if tensor.constant is None:
-            if not tensor.size:
+            if tensor.is_empty:
                 raise EmptyOperandError
-            data_type = stored_type(tensor.data_type)
-            array = self.array(tensor)
-            is_same_width = array.itemsize == np.dtype(data_type).itemsize
-            stored = array.view(data_type) if is_same_width else array.astype(data_type)
-            tensor.constant = self._pool.value_for(stored)
+            tensor.constant = self._pool.value_for(self.array(tensor))
         return Operand(self, tensor.constant)
 
     def array(self, tensor: Tensor) -> Array:
@@ -123,6 +133,24 @@ class Emitter(OperatorMethods):
         if key not in tensor.derived:
             tensor.derived[key] = make(self.array(tensor))
         return tensor.derived[key]
+
+    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(self, *arguments)`, which every node of this graph that asks for it shares."""
+        key = (function, *arguments)
+        if key not in self._results:
+            self._results[key] = function(self, *arguments)
+        result: T = self._results[key]
+        return result
+
+    def integers(self, tensor: Tensor) -> list[int]:
+        """The elements, some of which may be symbolic sizes."""
+        return list(self.array(tensor).astype(np.int64, casting="same_kind").ravel().tolist())
+
+    def matmul_quantizing(self, a: MLOperand, weights: MLOperand) -> MLOperand:
+        """A product for which a backend may quantize `a`: see `may_quantize` in the graph."""
+        product, nodes = self.matmul(a, weights), self.recorder.nodes
+        nodes[-1] = replace(nodes[-1], may_quantize=True)
+        return product
 
     def is_constant(self, tensor: Tensor) -> bool:
         """Whether the tensor is the same at every run."""
@@ -152,6 +180,7 @@ class Emitter(OperatorMethods):
         return any(self.node.outputs[output : output + 1])
 
     def as_type(self, operand: MLOperand, data_type: str) -> MLOperand:
+        data_type = stored_type(data_type)
         return operand if operand.data_type == data_type else self.cast(operand, data_type)
 
     def as_shape(self, operand: MLOperand, shape: Sequence[int]) -> MLOperand:

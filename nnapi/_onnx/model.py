@@ -16,7 +16,7 @@ from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
-from nnapi._graph.data_types import Array, Shape
+from nnapi._graph.data_types import Array, Shape, numpy_type
 from nnapi._graph.graph import Graph, Value
 from nnapi._onnx.bounds import check_bounds
 from nnapi._onnx.emitter import NeedsValuesError
@@ -61,7 +61,7 @@ class OnnxModel:
         self._body = self._translator.body
         self._inputs, self._outputs = self._translator.inputs, self._translator.outputs
         self._context = context or create_context()
-        self._translator.pool.max_tensor_bytes = self._context._max_tensor_bytes
+        self._translator.pool.limits = self._context._limits
         self._graphs: OrderedDict[Hashable, _Compiled] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -168,7 +168,7 @@ class OnnxModel:
 
 def _feed(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {
-        name: arrays[name].astype(value.data_type, copy=False)
+        name: arrays[name].astype(numpy_type(value.data_type), copy=False)
         for name, value in graph.inputs.items()
     }
 

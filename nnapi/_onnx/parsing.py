@@ -81,11 +81,10 @@ class _Parser:
         self._node_count = 0
 
     def graph(self, graph: GraphProto, scope: _Scope, overridden: Collection[str] = ()) -> Body:
-        arrays = {tensor.name: self._weights.dense(tensor) for tensor in graph.initializer}
-        arrays |= {it.values.name: self._weights.sparse(it) for it in graph.sparse_initializer}
-        constants = {
-            name: Tensor.known(it) for name, it in arrays.items() if name not in overridden
-        }
+        dense = (it for it in graph.initializer if it.name not in overridden)
+        constants = {it.name: self._weights.initializer(it) for it in dense}
+        for it in graph.sparse_initializer:
+            constants[it.values.name] = Tensor.known(self._weights.sparse(it))
         inputs = [value.name for value in graph.input if value.name not in constants]
         return self._body(inputs, constants, graph.node, [it.name for it in graph.output], scope)
 

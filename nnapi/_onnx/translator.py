@@ -10,7 +10,7 @@ import numpy as np
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.graph import Graph, Value
-from nnapi._graph.limits import MAX_TENSOR_BYTES
+from nnapi._graph.support import SupportLimits
 from nnapi._onnx.body import Node
 from nnapi._onnx.bounds import IndexBound
 from nnapi._onnx.emitter import ConstantPool, Emitter, NeedsValuesError, Operand, value_of
@@ -46,7 +46,7 @@ class Translator:
     def __init__(
         self,
         source: ModelSource,
-        max_tensor_bytes: int = MAX_TENSOR_BYTES,
+        limits: SupportLimits | None = None,
         overridden: Collection[str] = (),
     ) -> None:
         """`overridden` names the initializers that are to be inputs instead."""
@@ -61,7 +61,7 @@ class Translator:
         except (OperationError, ValueError, TypeError, IndexError) as error:
             raise OperationError(f"cannot load {source.name!r}: {error}") from None
         self.overridable = frozenset(it.name for it in proto.graph.input) - fed
-        self.pool = ConstantPool(max_tensor_bytes)
+        self.pool = ConstantPool(limits or SupportLimits())
         self._lock = threading.Lock()  # an import notes constants and expansions in the body
         self.deciding: frozenset[str] = frozenset()  # inputs whose values are part of a graph
 
@@ -71,7 +71,7 @@ class Translator:
 
     def overriding(self, names: Collection[str]) -> "Translator":
         """The model with those initializers as inputs. It shares the other weights."""
-        other = Translator(self.source, self.pool.max_tensor_bytes, names)
+        other = Translator(self.source, self.pool.limits, names)
         shared = {
             name: self.body.constants.get(name, it) for name, it in other.body.constants.items()
         }
@@ -108,7 +108,7 @@ class Translator:
         emitter, inputs = Emitter(self.pool), {}
         for name, shape in shapes.items():
             data_type = self.inputs[name].data_type
-            check_limits(shape, data_type, self.pool.max_tensor_bytes)
+            check_limits(shape, data_type, self.pool.limits.max_tensor_bytes)
             if name in values or 0 in shape:
                 inputs[name] = Tensor.known(
                     values[name] if name in values else np.zeros(shape, data_type)
@@ -123,7 +123,7 @@ class Translator:
             raise self._blame(error, inputs) from error.__cause__
         outputs, given = {}, {value: name for name, value in emitter.recorder.inputs.items()}
         for name, spec in self.outputs.items():
-            if (found := tensors[name].data_type) != spec.data_type:
+            if STORED_AS.get(found := tensors[name].data_type) != STORED_AS[spec.data_type]:
                 raise self._unbuildable(f"the output {name!r} is {found}, not {spec.data_type}")
             if tensors[name].size:
                 operand = emitter.operand(tensors[name])
@@ -140,7 +140,7 @@ class Translator:
         return StaticGraph(
             emitter.graph(outputs),
             {name: (it.shape, it.data_type) for name, it in inputs.items()},
-            {name: (tensors[name].shape, tensors[name].data_type) for name in self.outputs},
+            {name: (tensors[name].shape, it.data_type) for name, it in self.outputs.items()},
             tuple(bounds),
             {
                 name: value

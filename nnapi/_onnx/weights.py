@@ -1,15 +1,18 @@
 """Arrays from a file's tensors. Stated sizes are checked against the data before any is read."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
 from nnapi._errors import NotSupportedError, OperationError
-from nnapi._graph.data_types import Array
+from nnapi._graph.data_types import PACKED_TYPES, Array
 from nnapi._onnx.source import ModelSource
-from nnapi._onnx.tensor import check_limits
+from nnapi._onnx.tensor import STORED_AS, Tensor, check_limits
+from nnapi._rounding import ceil_div
 
 
 def type_name(code: int) -> str:
@@ -21,6 +24,17 @@ def type_name(code: int) -> str:
     return onnx.helper.tensor_dtype_to_np_dtype(code).name
 
 
+@contextmanager
+def _blamed(tensor: TensorProto) -> Iterator[str]:
+    """Gives the tensor's type, and names the tensor in what goes wrong."""
+    try:
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError(f"its shape is {list(tensor.dims)}")
+        yield type_name(tensor.data_type)
+    except (ValueError, TypeError) as error:
+        raise OperationError(f"the tensor {tensor.name!r} is damaged: {error}") from None
+
+
 class WeightReader:
     """Maps each external file once, however many tensors it holds."""
 
@@ -28,18 +42,36 @@ class WeightReader:
         self._source = source
         self._files: dict[str, Array] = {}
 
-    def dense(self, tensor: TensorProto) -> Array:
-        try:
-            data_type = type_name(tensor.data_type)
-            if min(tensor.dims, default=0) < 0:
-                raise ValueError(f"its shape is {list(tensor.dims)}")
+    def initializer(self, tensor: TensorProto) -> Tensor:
+        """4-bit weights stay packed."""
+        with _blamed(tensor) as data_type:
+            if data_type not in PACKED_TYPES:
+                return Tensor.known(self.dense(tensor))
             if tensor.data_location == TensorProto.EXTERNAL:
-                return self._mapped(tensor, np.dtype(data_type))
-            if np.dtype(data_type).kind not in "biuf":  # packed types are unpacked by stated size
-                check_limits(tensor.dims, data_type)
-            return numpy_helper.to_array(tensor)
-        except (ValueError, TypeError) as error:
-            raise OperationError(f"the tensor {tensor.name!r} is damaged: {error}") from None
+                data = self._mapped(tensor, ceil_div(math.prod(tensor.dims), 2))
+            elif tensor.int32_data:
+                data = np.array(tensor.int32_data).astype(np.uint8)
+            else:
+                data = np.frombuffer(tensor.raw_data, np.uint8)
+            return Tensor.packed(data, data_type, tensor.dims)
+
+    def dense(self, tensor: TensorProto) -> Array:
+        with _blamed(tensor) as data_type:
+            dtype = np.dtype(data_type)
+            if tensor.data_location != TensorProto.EXTERNAL:
+                if dtype.kind not in "biuf":  # packed types are unpacked by stated size
+                    check_limits(tensor.dims, data_type)
+                return numpy_helper.to_array(tensor)
+            if data_type in PACKED_TYPES:
+                packed = self.initializer(tensor).constant
+                assert packed and packed.constant
+                return packed.unpacked(packed.constant.read()).astype(dtype)
+            if data_type not in STORED_AS:
+                raise NotSupportedError(
+                    f"WebNN has no {data_type} tensors, such as {tensor.name!r}"
+                )
+            data = self._mapped(tensor, math.prod(tensor.dims) * dtype.itemsize)
+            return np.require(data.view(dtype).reshape(tuple(tensor.dims)), requirements="A")
 
     def sparse(self, tensor: onnx.SparseTensorProto) -> Array:
         values, positions = self.dense(tensor.values), self.dense(tensor.indices)
@@ -51,11 +83,8 @@ class WeightReader:
             array.reshape(-1)[positions] = values
         return array
 
-    def _mapped(self, tensor: TensorProto, dtype: np.dtype[np.generic]) -> Array:
-        if dtype.kind not in "biuf":
-            raise NotSupportedError(f"WebNN has no {dtype.name} tensors, such as {tensor.name!r}")
+    def _mapped(self, tensor: TensorProto, size: int) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        size = math.prod(tensor.dims) * dtype.itemsize
         start, length = int(entries.get("offset", 0)), int(entries.get("length", size))
         if length != size:
             raise ValueError(f"its shape takes {size:,} bytes, but its length is {length:,}")
@@ -63,8 +92,7 @@ class WeightReader:
         contents = self._file(location)
         if not 0 <= start <= len(contents) - size:
             raise ValueError(f"it passes the end of {location!r}, which may be truncated")
-        array = contents[start : start + size].view(dtype).reshape(tuple(tensor.dims))
-        return np.require(array, requirements="A")
+        return contents[start : start + size]
 
     def _file(self, location: str) -> Array:
         if self._source is None or not location:

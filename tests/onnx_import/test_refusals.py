@@ -23,11 +23,11 @@ def test_one_error_lists_every_operator_with_a_count_and_a_node(load):
 
 def test_what_only_specialising_finds_is_listed_together_too(load):
     model = load("""g (float[1,1,2,2] x) => (float[1,1,2,2] a, float[1,1,2,2] b) {
-        wide = Cast<to=11>(x)
+        wide = Cast<to=17>(x)
         a = Cast<to=1>(wide)
         b = MaxPool<kernel_shape=[1,1], auto_pad="MIRROR">(x)
     }""")
-    with pytest.raises(nnapi.NotSupportedError, match=r"(?s)Cast.*float64.*MaxPool.*'MIRROR'"):
+    with pytest.raises(nnapi.NotSupportedError, match=r"(?s)Cast.*float8.*MaxPool.*'MIRROR'"):
         model.graph()
 
 
@@ -51,7 +51,7 @@ def test_a_branch_on_the_data_of_a_large_input(load):
 @pytest.mark.parametrize(
     ("signature", "opset", "message"),
     [
-        ("(double[1] x) => (double[1] y)", 21, "the input 'x' is float64"),
+        ("(string[1] x) => (string[1] y)", 21, "the input 'x' is str"),
         ("(seq(float[1]) x) => (seq(float[1]) y)", 21, "the input 'x' is of sequence type"),
         ("(float[1] x) => (float[1] y)", 999, "opset 999 is newer"),
     ],

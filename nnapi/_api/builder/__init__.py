@@ -25,7 +25,7 @@ class MLGraphBuilder(OperatorMethods):
             raise TypeError(f"expected an MLContext, got {type(context).__name__}")
         context._timeline.check_alive()
         self._context = context
-        self._recorder: Recorder | None = Recorder(context._max_tensor_bytes)  # until it builds
+        self._recorder: Recorder | None = Recorder(context._limits)  # until it builds
         self._tensors: list[MLTensor] = []
 
     def input(self, name: str, shape: Iterable[int], data_type: DTypeLike = "float32") -> MLOperand:
@@ -41,14 +41,16 @@ class MLGraphBuilder(OperatorMethods):
 
         A number or a list needs a `data_type`; a number is cast to it. Bytes need a `shape` too.
         """
-        max_bytes = self._recording().max_tensor_bytes
+        limits = self._recording().limits
         try:
             if not isinstance(value, MLTensor):
-                return MLOperand(self, constant_value(value, data_type, shape, max_bytes))
+                constant = constant_value(value, data_type, shape, limits.max_tensor_bytes)
+                return MLOperand(self, limits.check_tensor("constant", constant))
             if not check_tensor(value, self._context).constant:
                 raise TypeError("the tensor was not made by create_constant_tensor")
             if data_type is not None or shape is not None:
                 raise TypeError("a tensor has its own data_type and shape")
+            limits.check_tensor("constant", value._value)
         except TypeError as error:
             raise TypeError(f"constant: {error}") from None
         self._tensors.append(value)

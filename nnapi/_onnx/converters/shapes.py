@@ -17,7 +17,9 @@ from nnapi._onnx.weights import type_name
 def reshaped(b: Emitter, x: Tensor, shape: Ints) -> Tensor:
     if (array := x.foldable) is not None:
         return Tensor.known(array.reshape(shape))
-    return Tensor.computed(b.as_shape(b.operand(x), shape), x.data_type)
+    result = Tensor.computed(b.as_shape(b.operand(x), shape), x.data_type)
+    result.whole = x.whole or x
+    return result
 
 
 def broadcast(b: Emitter, x: Tensor, shape: Ints) -> Tensor:
