@@ -1,112 +1,153 @@
-"""Finds layer normalization, GELU and log-softmax where they are written out as arithmetic."""
+"""Finds normalizations, GELU and log-softmax where they are written out as arithmetic.
+
+Written out, each step rounds to the tensor's type, and in float16 the square of 256 is infinite.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from nnapi._onnx.body import Node
 from nnapi._onnx.tensor import Tensor
 
-# A name binds any tensor, a number matches a scalar constant, and a tuple is a node: its operator
-# and its inputs. A reduction must keep its axes, and binds "axes".
-Pattern: TypeAlias = "str | float | tuple[Pattern, ...]"
-Bindings: TypeAlias = Mapping[str, str | tuple[int, ...]]
+# A name binds any tensor, a number matches a constant of that one value, a list matches as any of
+# its members does, and a tuple is a node: its operator and its inputs. A reduction must keep its
+# axes, and binds "axes".
+Pattern: TypeAlias = "str | float | list[Pattern] | tuple[Pattern, ...]"
+Bindings: TypeAlias = Mapping[str, Any]
 
+# Each has the attribute `rank`, the least that the pattern's constants leave its result with.
 FUSED_LAYER_NORM = "fused layer normalization"
+FUSED_RMS_NORM = "fused RMS normalization"
+FUSED_ROOT_MEAN_SQUARE = "fused root mean square"
 FUSED_GELU = "fused GELU"
 FUSED_LOG_SOFTMAX = "fused log-softmax"
 
-_COMMUTATIVE = ("Add", "Mul")
+SPATIAL = "spatial"  # as `axes`: all after the first two
 
-_CENTRED: Pattern = ("Sub", "x", ("ReduceMean", "x"))
-_DEVIATIONS: list[Pattern] = [
-    ("Sqrt", ("Add", ("ReduceMean", square), "epsilon"))
-    for square in (("Pow", _CENTRED, 2.0), ("Mul", _CENTRED, _CENTRED))
-]
-_NORMALIZED: list[Pattern] = [
-    *(("Div", _CENTRED, deviation) for deviation in _DEVIATIONS),
-    *(("Mul", _CENTRED, ("Reciprocal", deviation)) for deviation in _DEVIATIONS),
-]
-_LAYER_NORMS: list[Pattern] = [
-    *(("Add", ("Mul", normalized, "scale"), "bias") for normalized in _NORMALIZED),
-    *(("Mul", normalized, "scale") for normalized in _NORMALIZED),
-    *_NORMALIZED,
-]
-_GELUS: list[Pattern] = [
-    ("Mul", ("Mul", first, second), last)
-    for scaled in (("Div", "x", math.sqrt(2)), ("Mul", "x", math.sqrt(0.5)))
-    for gate in [("Add", ("Erf", scaled), 1.0)]
-    for first, second, last in (("x", gate, 0.5), ("x", 0.5, gate), (gate, 0.5, "x"))
-]
+_COMMUTATIVE = ("Add", "Mul", "Max")
+
+
+def _square(x: Pattern) -> Pattern:
+    return [("Pow", x, 2.0), ("Mul", x, x)]
+
+
+def _mean(x: Pattern) -> Pattern:
+    return [("ReduceMean", x), ("GlobalAveragePool", x)]
+
+
+def _root(variance: Pattern) -> Pattern:
+    padded = ("Add", variance, "epsilon")
+    return [("Sqrt", padded), ("Pow", padded, 0.5)]
+
+
+def _inverse_root(variance: Pattern) -> Pattern:
+    root = _root(variance)
+    return [("Reciprocal", root), ("Div", 1.0, root), ("Pow", ("Add", variance, "epsilon"), -0.5)]
+
+
+def _standardized(x: Pattern, variance: Pattern) -> Pattern:
+    return [("Div", x, _root(variance)), ("Mul", x, _inverse_root(variance))]
+
+
+def _layer_norm() -> Pattern:
+    mean = _mean("x")
+    centred = ("Sub", "x", mean)
+    from_moments = ("Sub", _mean(_square("x")), _square(mean))
+    variance: Pattern = [_mean(_square(centred)), from_moments, ("Max", from_moments, 0.0)]
+    factor: Pattern = [("Mul", _inverse_root(variance), "scale"), _inverse_root(variance)]
+    unbiased: Pattern = [
+        ("Mul", _standardized(centred, variance), "scale"),
+        ("Mul", centred, ("Mul", _inverse_root(variance), "scale")),
+    ]
+    # Keras writes `x * k + (bias - mean * k)`. Both `k` must be one tensor.
+    shift: Pattern = [
+        ("Sub", "bias", ("Mul", mean, "k")),
+        ("Add", "bias", ("Mul", ("Neg", mean), "k")),
+        ("Mul", ("Neg", mean), "k"),
+    ]
+    keras = ("Add", ("Mul", "x", (_NAMED, "k", factor)), shift)
+    return [keras, ("Add", unbiased, "bias"), unbiased, _standardized(centred, variance)]
+
+
+def _gelu() -> Pattern:
+    gate = ("Add", ("Erf", [("Div", "x", math.sqrt(2)), ("Mul", "x", math.sqrt(0.5))]), 1.0)
+    orders: list[tuple[Pattern, ...]] = [("x", gate, 0.5), ("x", 0.5, gate), (gate, 0.5, "x")]
+    return [("Mul", ("Mul", first, second), last) for first, second, last in orders]
+
+
+_NAMED = "named"  # as an operator: a tensor that matches both a name and a pattern
 _SHIFTED: Pattern = ("Sub", "x", ("ReduceMax", "x"))
-_LOG_SOFTMAX: Pattern = ("Sub", _SHIFTED, ("Log", ("ReduceSum", ("Exp", _SHIFTED))))
+_MEANS = {"ReduceMean", "GlobalAveragePool"}
+
+# In order of preference: the operator, its pattern, and operators of which a match needs one.
+_FUSIONS: list[tuple[str, Pattern, set[str]]] = [
+    (FUSED_GELU, _gelu(), {"Erf"}),
+    (FUSED_LAYER_NORM, _layer_norm(), _MEANS),
+    (FUSED_RMS_NORM, _standardized("x", _mean(_square("x"))), _MEANS),
+    (FUSED_ROOT_MEAN_SQUARE, _root(_mean(_square("x"))), _MEANS),  # whatever is done with it
+    (FUSED_LOG_SOFTMAX, ("Sub", _SHIFTED, ("Log", ("ReduceSum", ("Exp", _SHIFTED)))), {"Log"}),
+]
 
 
 def fuse(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> list[Node]:
     """Replace the last node of each pattern. The others stay, in case something else uses them."""
     ops = {node.op for node in nodes}
+    fusions = [(op, pattern) for op, pattern, needs in _FUSIONS if needs & ops]
     matcher = _Matcher(nodes, constants)
-    if "Erf" in ops:
-        nodes = [matcher.gelu(node) or node for node in nodes]
-    if "ReduceMean" in ops and "Sqrt" in ops:
-        nodes = [matcher.layer_norm(node) or node for node in nodes]
-    if "ReduceMax" in ops and "Log" in ops:
-        nodes = [matcher.log_softmax(node) or node for node in nodes]
-    return list(nodes)
-
-
-def _fused(op: str, last: Node, inputs: Sequence[str], **attributes: object) -> Node:
-    return Node(op, last.label, tuple(inputs), last.outputs, attributes, is_fused=True)
+    return [next(matcher.replacements(node, fusions), node) for node in nodes]
 
 
 class _Matcher:
     def __init__(self, nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> None:
-        self._producers = {name: node for node in nodes for name in node.outputs}
+        self._producers = {name: node for node in nodes if node.schema for name in node.outputs}
         self._constants = constants
 
-    def gelu(self, node: Node) -> Node | None:
-        for found in self._matches_of(_GELUS, node):
-            return _fused(FUSED_GELU, node, [str(found["x"])])
-        return None
-
-    def log_softmax(self, node: Node) -> Node | None:
-        for found in self._matches_of([_LOG_SOFTMAX], node):
-            return _fused(FUSED_LOG_SOFTMAX, node, [str(found["x"])], axes=found["axes"])
-        return None
-
-    def layer_norm(self, node: Node) -> Node | None:
-        for found in self._matches_of(_LAYER_NORMS, node):
-            epsilon = self._scalar(str(found["epsilon"]))
-            affine = [str(found[name]) for name in ("scale", "bias") if name in found]
-            if epsilon is not None and all(name in self._constants for name in affine):
-                inputs = [str(found["x"]), *affine]
-                return _fused(FUSED_LAYER_NORM, node, inputs, axes=found["axes"], epsilon=epsilon)
-        return None
-
-    def _matches_of(self, patterns: Sequence[Pattern], node: Node) -> Iterator[Bindings]:
-        if node.op in ("Add", "Sub", "Mul", "Div"):
-            for pattern in patterns:
-                yield from self._matches(pattern, node.outputs[0], {})
+    def replacements(self, node: Node, fusions: Sequence[tuple[str, Pattern]]) -> Iterator[Node]:
+        if node.op not in ("Add", "Sub", "Mul", "Div", "Sqrt", "Pow") or not node.schema:
+            return
+        for op, pattern in fusions:
+            for found in self._matches(pattern, node.outputs[0], {"rank": 0}):
+                inputs = tuple(found.get(name, "") for name in ("x", "scale", "bias"))
+                if all(name in self._constants for name in inputs[1:] if name):
+                    settings = {it: found[it] for it in ("axes", "epsilon", "rank") if it in found}
+                    yield Node(op, node.label, inputs, node.outputs, settings, is_fused=True)
 
     def _matches(self, pattern: Pattern, name: str, found: Bindings) -> Iterator[Bindings]:
-        if isinstance(pattern, str):
-            if found.get(pattern, name) == name:
-                yield {**found, pattern: name}
-        elif not isinstance(pattern, tuple):
-            value = self._scalar(name)
-            tolerance = 1e-3 if value and self._constants[name].data_type == "float16" else 1e-6
-            if value is not None and math.isclose(value, pattern, rel_tol=tolerance):
+        if isinstance(pattern, list):
+            for member in pattern:
+                yield from self._matches(member, name, found)
+        elif isinstance(pattern, tuple):
+            yield from self._node_matches(pattern, name, found)
+        elif isinstance(pattern, str) and pattern != "epsilon":
+            if self._is_same(found.get(pattern, name), name):
+                yield {pattern: name, **found}
+        elif (value := self._number(name)) is not None:
+            tensor = self._constants[name]
+            found = {**found, "rank": max(found["rank"], tensor.rank)}
+            tolerance = 1e-3 if tensor.data_type == "float16" else 1e-6
+            if isinstance(pattern, str):
+                yield {**found, "epsilon": value}
+            # With more axes, an exponent could shift those of a later reduction.
+            elif tensor.rank <= 1 and math.isclose(value, pattern, rel_tol=tolerance):
                 yield found
-        elif not (node := self._producers.get(name)) or node.op != pattern[0] or not node.schema:
+
+    def _node_matches(
+        self, pattern: tuple[Pattern, ...], name: str, found: Bindings
+    ) -> Iterator[Bindings]:
+        op, *arguments = pattern
+        if op == _NAMED:
+            yield from self._each_matches(arguments, [name, name], found)
+        elif not (node := self._producers.get(name)) or node.op != op:
             return
-        elif node.op.startswith("Reduce"):
+        elif node.op.startswith(("Reduce", "Global")):
             axes = self._kept_axes(node)
             if axes and found.get("axes", axes) == axes:
-                yield from self._matches(pattern[1], node.inputs[0], {**found, "axes": axes})
-        elif not node.attributes:
-            yield from self._each_matches(pattern[1:], node.inputs, found)
+                yield from self._matches(arguments[0], node.inputs[0], {**found, "axes": axes})
+        elif not node.attributes and len(node.inputs) == len(arguments):
+            yield from self._each_matches(arguments, node.inputs, found)
             if node.op in _COMMUTATIVE:
-                yield from self._each_matches(pattern[1:], node.inputs[::-1], found)
+                yield from self._each_matches(arguments, node.inputs[::-1], found)
 
     def _each_matches(
         self, patterns: Sequence[Pattern], names: Sequence[str], found: Bindings
@@ -117,14 +158,25 @@ class _Matcher:
             else:
                 yield from self._matches(patterns[1], names[1], first)
 
-    def _scalar(self, name: str) -> float | None:
-        """The value of a float constant without axes, which cannot change a result's rank."""
-        tensor = self._constants.get(name)
-        if tensor is None or tensor.array is None or tensor.rank or tensor.array.dtype.kind != "f":
-            return None
-        return float(tensor.array) if math.isfinite(tensor.array) else None
+    def _is_same(self, one: str, other: str) -> bool:
+        """PyTorch casts a tensor anew for each use. A pattern's tensors all have one type, so it
+        makes no difference which of the casts is read, or whether the tensor itself is."""
+        return bool({one, self._before_cast(one)} & {other, self._before_cast(other)})
 
-    def _kept_axes(self, node: Node) -> tuple[int, ...]:
+    def _before_cast(self, name: str) -> str:
+        node = self._producers.get(name)
+        return node.inputs[0] if node and node.op == "Cast" else name
+
+    def _number(self, name: str) -> float | None:
+        tensor = self._constants.get(name)
+        if tensor is None or tensor.size != 1 or tensor.array is None:
+            return None
+        value = tensor.array.item()
+        return value if tensor.array.dtype.kind in "fi" and math.isfinite(value) else None
+
+    def _kept_axes(self, node: Node) -> tuple[int, ...] | str:
+        if node.op == "GlobalAveragePool":
+            return SPATIAL
         others = {"keepdims": 1, **node.attributes}
         axes = others.pop("axes", ())
         others.pop("noop_with_empty_axes", None)

@@ -4,6 +4,7 @@ from nnapi._onnx.converters import (  # noqa: F401
     convolution,
     einsum,
     elementwise,
+    fused,
     indexing,
     integers,
     matrices,

@@ -12,7 +12,6 @@ from nnapi._graph.data_types import FLOAT_TYPES, Array, integer_range
 from nnapi._graph.operators.definition import broadcast_shapes
 from nnapi._onnx.converters.registry import Result, UseDefinitionError, choice, converts
 from nnapi._onnx.emitter import Emitter
-from nnapi._onnx.fusion import FUSED_GELU
 from nnapi._onnx.tensor import SMALL, STORED_AS, Tensor, check_limits, foldable_arrays, stored_type
 from nnapi._onnx.weights import type_name
 
@@ -186,7 +185,7 @@ def elu(b: Emitter, x: MLOperand, *, alpha: float = 1.0) -> Result:
 @converts("Selu")
 def selu(
     b: Emitter, x: MLOperand, *, alpha: float = 1.67326319, gamma: float = 1.05070102
-) -> Result:
+) -> MLOperand:
     return b.elu(x, alpha=alpha) * gamma
 
 
@@ -200,8 +199,8 @@ def hard_sigmoid(b: Emitter, x: MLOperand, *, alpha: float = 0.2, beta: float = 
     return b.hard_sigmoid(x, alpha=alpha, beta=beta)
 
 
-@converts("Gelu", FUSED_GELU)
-def gelu(b: Emitter, x: MLOperand, *, approximate: str = "none") -> Result:
+@converts("Gelu")
+def gelu(b: Emitter, x: MLOperand, *, approximate: str = "none") -> MLOperand:
     if not choice("approximate", approximate, {"none": False, "tanh": True}):
         return b.gelu(x)
     # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel in the negative tail.

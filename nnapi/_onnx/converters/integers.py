@@ -18,22 +18,53 @@ _BITWISE = {
     "BitwiseOr": ("logical_or", np.bitwise_or),
     "BitwiseXor": ("logical_xor", np.bitwise_xor),
 }
+_HALF_RANGE = 87  # of the exponents that `_unit_exponent` gives
 
 
 def _is_negative(b: Emitter, x: MLOperand) -> MLOperand:
     return b.lesser(x, b.constant(0, x.data_type))
 
 
+def _integer_remainder(x: MLOperand, y: MLOperand) -> MLOperand:
+    return x - x / y * y
+
+
+def _times_power_of_two(b: Emitter, x: MLOperand, exponent: MLOperand) -> MLOperand:
+    """In two steps, since the power itself may not fit float32."""
+    powers = b.constant(np.exp2(np.arange(-_HALF_RANGE, _HALF_RANGE + 1)), "float32")
+    half = exponent / 2
+    return (
+        x * b.gather(powers, half + _HALF_RANGE) * b.gather(powers, exponent - half + _HALF_RANGE)
+    )
+
+
+def _unit_exponent(b: Emitter, size: MLOperand) -> MLOperand:
+    """An `e` for which `size / 2**e` is a whole number below `2**25`."""
+    log2 = b.clamp(b.log(size) * (1 / math.log(2)), min_value=-149, max_value=128)
+    return b.cast(b.round_even(log2), "int32") - 24
+
+
 def _float_remainder(b: Emitter, x: MLOperand, y: MLOperand) -> MLOperand:
+    """Exact, as C's `fmodf`. With `|x| = m * 2**(e + gap)` and `|y| = n * 2**e`, it is
+    `(m * 2**gap % n) * 2**e`. The gap may be 277, so its power is found modulo `n` by squaring."""
     size, step = b.abs(x), b.abs(y)
-    rest = size - b.floor(size / step) * step
-    rest = b.where(_is_negative(b, rest), rest + step, rest)  # the quotient was rounded up
-    rest = b.where(b.greater_or_equal(rest, step), rest - step, rest)
+    e = _unit_exponent(b, step)
+    gap = b.relu(_unit_exponent(b, size) - e)
+    m = b.cast(_times_power_of_two(b, size, -(e + gap)), "int64")
+    n = b.cast(_times_power_of_two(b, step, -e), "int64")
+    powers = b.constant(2 ** np.arange(35), "int64")
+    power = _integer_remainder(b.gather(powers, gap / 8), n)
+    for _ in range(3):
+        power = _integer_remainder(power * power, n)
+    units = _integer_remainder(m * power * b.gather(powers, gap - gap / 8 * 8), n)
+    rest = _times_power_of_two(b, b.cast(units, "float32"), e)
     defined = b.logical_and(
         b.greater(step, b.constant(0, "float32")), b.lesser(size, b.constant(math.inf, "float32"))
     )
-    rest = b.where(defined, b.sign(x) * rest, b.constant(math.nan, "float32"))
-    return b.where(b.lesser(size, step), x, rest)
+    rest = b.where(
+        b.lesser(size, step), size, b.where(defined, rest, b.constant(math.nan, "float32"))
+    )
+    return rest * b.sign(x + 1 / x)  # which is -1 for -0 too
 
 
 def remainder(b: Emitter, x: MLOperand, y: MLOperand, *, sign_of_divisor: bool) -> MLOperand:
@@ -42,7 +73,7 @@ def remainder(b: Emitter, x: MLOperand, y: MLOperand, *, sign_of_divisor: bool) 
         x, y = b.as_type(x, "float32"), b.as_type(y, "float32")
         rest = _float_remainder(b, x, y)
     else:
-        rest = x - x / y * y
+        rest = _integer_remainder(x, y)
     if sign_of_divisor and not data_type.startswith("u"):
         opposed = b.lesser(b.sign(rest) * b.sign(y), b.constant(0, rest.data_type))
         rest = b.where(opposed, rest + y, rest)

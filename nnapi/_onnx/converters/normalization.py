@@ -17,14 +17,12 @@ from nnapi._onnx.converters.registry import (
 from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.converters.transcendental import log1p
 from nnapi._onnx.emitter import Emitter, along
-from nnapi._onnx.fusion import FUSED_LAYER_NORM, FUSED_LOG_SOFTMAX
 
 _FLOAT32 = 1  # as a `stash_type`: the precision in which WebNN normalizes
 _FLOAT16_MAX = 65504
 
 
-@converts(FUSED_LOG_SOFTMAX)
-def log_softmax(b: Emitter, x: MLOperand, *, axes: Ints) -> MLOperand:
+def log_softmax(b: Emitter, x: MLOperand, axes: Ints) -> MLOperand:
     """The largest term of the sum, 1, is kept apart so that a near-certain result is not 0."""
     axes = axes_in(len(x.shape), axes)
     wide = b.as_type(x, "float32")
@@ -45,7 +43,7 @@ def _hardmax(b: Emitter, x: MLOperand, axis: int) -> MLOperand:
 
 _SOFTMAXES: dict[str, Callable[[Emitter, MLOperand, int], MLOperand]] = {
     "Softmax": Emitter.softmax,
-    "LogSoftmax": lambda b, x, axis: log_softmax(b, x, axes=[axis]),
+    "LogSoftmax": lambda b, x, axis: log_softmax(b, x, [axis]),
     "Hardmax": _hardmax,
 }
 
@@ -105,13 +103,11 @@ def instance_normalization(
     return b.as_shape(result, x.shape)
 
 
-@converts(FUSED_LAYER_NORM)
 def normalize(
     b: Emitter,
     x: MLOperand,
-    scale: MLOperand | None = None,
-    bias: MLOperand | None = None,
-    *,
+    scale: MLOperand | None,
+    bias: MLOperand | None,
     axes: Ints,
     epsilon: float,
 ) -> MLOperand:
@@ -129,6 +125,29 @@ def normalize(
     return result + bias if bias else result
 
 
+def root_mean_square(b: Emitter, x: MLOperand, axes: Ints, epsilon: float) -> MLOperand:
+    """In float32, where the squares of float16 values fit."""
+    wide = b.as_type(x, "float32")
+    axes = axes_in(len(x.shape), axes)
+    return b.sqrt(b.reduce_mean(wide * wide, axes=axes, keep_dimensions=True) + epsilon)
+
+
+def rms_norm(b: Emitter, x: MLOperand, axes: Ints, epsilon: float) -> MLOperand:
+    wide = b.as_type(x, "float32")
+    return b.as_type(wide / root_mean_square(b, wide, axes, epsilon), x.data_type)
+
+
+def _axes_from(x: MLOperand, axis: int) -> Ints:
+    return range(axis_in(len(x.shape), axis), len(x.shape))
+
+
+def _check_stash_type(b: Emitter, stash_type: int) -> None:
+    if stash_type != _FLOAT32:
+        if b.node.schema:
+            raise UseDefinitionError
+        raise NotSupportedError(f"stash_type={stash_type} is not supported")
+
+
 @converts("LayerNormalization")
 def layer_normalization(
     b: Emitter,
@@ -139,11 +158,48 @@ def layer_normalization(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT32,
+) -> list[Result]:
+    """Before opset 17 it is ONNX Runtime's, where the scale's type may differ from the input's."""
+    _check_stash_type(b, stash_type)
+    axes = _axes_from(x, axis)
+    working = x.data_type if x.data_type == scale.data_type else "float32"
+    affine = [it and b.as_type(it, working) for it in (scale, bias)]
+    result = normalize(b, b.as_type(x, working), affine[0], affine[1], axes, epsilon)
+    if not b.wants(1) and not b.wants(2):
+        return [b.as_type(result, scale.data_type)]
+    wide = b.as_type(x, "float32")
+    mean = b.reduce_mean(wide, axes=axes, keep_dimensions=True)
+    deviation = root_mean_square(b, wide - mean, axes, epsilon)
+    return [b.as_type(result, scale.data_type), mean, b.reciprocal(deviation)]
+
+
+@converts("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalization(
+    b: Emitter,
+    x: MLOperand,
+    scale: MLOperand,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = _FLOAT32,
+) -> list[Result]:
+    _check_stash_type(b, stash_type)
+    axes = _axes_from(x, axis)
+    result = b.as_type(rms_norm(b, b.as_type(x, "float32"), axes, epsilon), scale.data_type) * scale
+    if not b.wants(1):
+        return [result]
+    return [result, b.reciprocal(root_mean_square(b, x, axes, epsilon))]
+
+
+@converts("MeanVarianceNormalization")
+def mean_variance_normalization(
+    b: Emitter, x: MLOperand, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9
 ) -> Result:
-    if b.wants(1) or b.wants(2) or stash_type != _FLOAT32:
-        raise UseDefinitionError
-    rank = len(x.shape)
-    return normalize(b, x, scale, bias, axes=range(axis_in(rank, axis), rank), epsilon=epsilon)
+    """ONNX's function body is for float32 alone, and its variance cancels."""
+    axes = axes_in(len(x.shape), axes or range(len(x.shape)))
+    wide = b.as_type(x, "float32")
+    centred = wide - b.reduce_mean(wide, axes=axes, keep_dimensions=True)
+    return b.as_type(centred / (root_mean_square(b, centred, axes, 0) + epsilon), x.data_type)
 
 
 @converts("GroupNormalization")

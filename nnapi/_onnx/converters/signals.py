@@ -64,6 +64,7 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Result:
+    x = b.as_shape(x, [*x.shape, 1]) if len(x.shape) == 2 else x  # as PyTorch exports a real one
     length = frame_length or (window.shape[0] if window else x.shape[1])
     count = (x.shape[1] - length) // frame_step + 1
     places = b.positions(count, 0, 2, "int32") * frame_step + b.positions(length, 1, 2, "int32")
