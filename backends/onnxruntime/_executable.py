@@ -2,19 +2,23 @@
 
 import json
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from nnapi._graph.data_types import Array
-from nnapi._graph.graph import Graph
+from nnapi._graph.data_types import PACKED_TYPES, Array
+from nnapi._graph.graph import Graph, Value
 from nnapi.backends._protocol import StepTime
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.onnxruntime._model import build_model
-from nnapi.backends.onnxruntime._session import Session, Settings
+from nnapi.backends.onnxruntime._export import Translated, translate
+from nnapi.backends.onnxruntime._export.draft import element_type
+from nnapi.backends.onnxruntime._folding import computing, derived_weights, folded
+from nnapi.backends.onnxruntime._model import Weight, build_model
+from nnapi.backends.onnxruntime._session import Binding, Session, Settings
 
 _NODE_IN_NAME = re.compile(r"(?:node|output_of)(\d+)")
 
@@ -35,20 +39,19 @@ class OnnxRuntimeExecutable:
             graph.nodes,
             {self._output_names[name]: value for name, value in graph.outputs.items()},
         )
-        model, weights = build_model(renamed, "node{}".format)
         self._keys: list[Hashable] = []
-        self._weights: dict[str, Array] = {}
         try:
-            shared_bytes = 0
-            for weight in weights:
-                key = weight.constant.key, weight.value.shape
-                shared_bytes += weight.value.nbytes if key in shared else 0
-                self._weights[weight.initializer.name] = shared.acquire(key, weight.constant.read)
-                self._keys.append(key)
-                weight.refer_to(weight.initializer.name, 0)
-            # Packed weights are a session's own copy: not worth it when most are in use already.
-            prepack = 2 * shared_bytes <= sum(weight.value.nbytes for weight in weights)
-            self._settings = replace(settings, prepack=prepack)
+            translated, fresh = translate(renamed), set[Hashable]()
+            if settings.optimize:
+                translated, fresh = self._fold(translated, settings)
+            model, weights = build_model(translated, "node{}".format, renamed)
+            sizes = {weight.constant.key: weight.value.nbytes for weight in weights}
+            shared_bytes = sum(sizes[key] for key in sizes.keys() - fresh if key in shared)
+            is_repeat = 2 * shared_bytes > sum(sizes.values())
+            self._settings = replace(settings, repeated_bytes=shared_bytes if is_repeat else 0)
+            self._weights = _in_memory(
+                weights, lambda it: self._hold(it.constant.key, it.constant.read)
+            )
             self._model = model.SerializeToString()
             self._session = Session(self._model, self._weights, self._settings)
         except BaseException:
@@ -82,17 +85,53 @@ class OnnxRuntimeExecutable:
         del self._session, self._weights
         self._shared.release(self._keys)
 
+    def _hold(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        array = self._shared.acquire(key, make)
+        self._keys.append(key)
+        return array
+
+    def _fold(self, translated: Translated, settings: Settings) -> tuple[Translated, set[Hashable]]:
+        """The graph with its derived weights as constants, and the keys of those that are new."""
+        keys = derived_weights(translated)
+        missing = {key: tensor for tensor, key in keys.items() if key not in self._shared}
+        made: dict[Hashable, Array] = {}
+        if missing:
+            model, weights = build_model(computing(translated, list(missing.values())), str)
+            arrays = _in_memory(weights, lambda it: it.constant.read())
+            plain = Settings(settings.threads, optimize=False, runs_once=True)
+            results = Session(model.SerializeToString(), arrays, plain).results()
+            made = dict(zip(missing, results, strict=True))
+        held = {key: self._hold(key, partial(made.__getitem__, key)) for key in keys.values()}
+        return folded(translated, keys, held), set(missing)
+
     def _compute(self, session: Session, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        results = {
-            name: np.empty(it.shape, it.data_type) for name, it in self._graph.outputs.items()
-        }
+        stored = {name: value.stored for name, value in self._graph.outputs.items()}
+        results = {name: np.empty(it.shape, it.data_type) for name, it in stored.items()}
         self._run(session, inputs, results)
         return results
 
     def _run(
         self, session: Session, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
     ) -> None:
+        def bound(
+            arrays: Mapping[str, Array], names: Mapping[str, str], values: Mapping[str, Value]
+        ) -> list[Binding]:
+            return [
+                Binding(names[name], element_type(it.data_type), it.shape, arrays[name])
+                for name, it in values.items()
+            ]
+
         session.run(
-            {self._input_names[name]: array for name, array in inputs.items()},
-            {self._output_names[name]: array for name, array in outputs.items()},
+            bound(inputs, self._input_names, self._graph.inputs),
+            bound(outputs, self._output_names, self._graph.outputs),
         )
+        for name, value in self._graph.outputs.items():
+            if value.data_type in PACKED_TYPES and value.size % 2:
+                outputs[name][-1] &= 0xF  # the kernel leaves the spare bits as they were
+
+
+def _in_memory(weights: Sequence[Weight], read: Callable[[Weight], Array]) -> dict[str, Array]:
+    """Make each weight external data, at a location that is its name."""
+    for weight in weights:
+        weight.refer_to(weight.initializer.name, 0)
+    return {weight.initializer.name: read(weight) for weight in weights}

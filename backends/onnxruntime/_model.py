@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from nnapi._graph.constant import Constant
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_COUNT
-from nnapi.backends.onnxruntime._export import translate
-from nnapi.backends.onnxruntime._export.draft import Tensor
+from nnapi.backends.onnxruntime._export import Translated
+from nnapi.backends.onnxruntime._export.draft import Tensor, element_type
 
 _OPSET = 21
 _IR_VERSION = 10
@@ -48,18 +47,19 @@ class _UniqueNames:
 
 
 def build_model(
-    graph: Graph, node_name: Callable[[int], str]
+    translated: Translated, node_name: Callable[[int], str], graph: Graph | None = None
 ) -> tuple[onnx.ModelProto, list[Weight]]:
     """The model, and the large initializers that the caller has to fill in.
 
     `node_name` names a node by its index. A name that is used again gets a number after it.
+    The `graph` that was translated gives the shapes of the inputs and outputs.
     """
-    inputs, steps, outputs = translate(graph)
+    inputs, steps, outputs = translated
     model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="nnapi")
     model.opset_import.add(domain="", version=_OPSET)
     model.graph.name = "webnn"
-    model.graph.input.extend(_declarations(graph.inputs))
-    model.graph.output.extend(_declarations(graph.outputs))
+    model.graph.input.extend(_declarations(inputs, graph.inputs if graph else {}))
+    model.graph.output.extend(_declarations(outputs, graph.outputs if graph else {}))
 
     names = {tensor: name for name, tensor in (*inputs.items(), *outputs.items())}
     node_names, tensor_names = _UniqueNames(), _UniqueNames(names.values())
@@ -84,19 +84,20 @@ def build_model(
     return model, weights
 
 
-def _element_type(value: Value) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(value.data_type))
-
-
-def _declarations(values: Mapping[str, Value]) -> list[onnx.ValueInfoProto]:
+def _declarations(
+    tensors: Mapping[str, Tensor], values: Mapping[str, Value]
+) -> list[onnx.ValueInfoProto]:
+    shapes = {name: value.shape for name, value in values.items()}
     return [
-        helper.make_tensor_value_info(name, _element_type(value), value.shape)
-        for name, value in values.items()
+        helper.make_tensor_value_info(name, element_type(tensor.data_type), shapes.get(name))
+        for name, tensor in tensors.items()
     ]
 
 
 def _add_initializer(graph: onnx.GraphProto, name: str, value: Value) -> list[Weight]:
-    initializer = graph.initializer.add(name=name, data_type=_element_type(value), dims=value.shape)
+    initializer = graph.initializer.add(
+        name=name, data_type=element_type(value.data_type), dims=value.shape
+    )
     assert value.constant is not None
     # Shape inference has to read shapes, axes and the sizes of a split.
     may_be_sizes = value.data_type == "int64" and value.size <= MAX_TENSOR_COUNT

@@ -10,6 +10,7 @@ from onnx.numpy_helper import tobytes_little_endian
 from nnapi._errors import NotSupportedError
 from nnapi._files import atomic_write
 from nnapi._graph.graph import Graph
+from nnapi.backends.onnxruntime._export import translate
 from nnapi.backends.onnxruntime._model import Weight, build_model
 
 _LARGEST_FILE_BYTES = 2**31 - 2**24  # protobuf's limit, less room for its own framing
@@ -41,7 +42,7 @@ def _labelled_model(graph: Graph) -> tuple[onnx.ModelProto, list[Weight]]:
         if _encodable(name) != name:
             raise NotSupportedError(f"names in ONNX are UTF-8, which cannot hold {name!r}")
     names = [_encodable(node.label) or node.op for node in graph.nodes]
-    return build_model(graph, names.__getitem__)
+    return build_model(translate(graph), names.__getitem__, graph)
 
 
 def _encodable(text: str) -> str:

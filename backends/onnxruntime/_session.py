@@ -1,16 +1,17 @@
 """Everything that is asked of ONNX Runtime itself."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
+from typing import NamedTuple
 
 import onnxruntime  # type: ignore[import-untyped]
 from onnxruntime import GraphOptimizationLevel
 
 from nnapi._errors import OperationError
-from nnapi._graph.data_types import Array
+from nnapi._graph.data_types import Array, Shape
 from nnapi._threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
 
@@ -24,17 +25,32 @@ _CONFIGURATION = {
     "session.disable_double_qdq_remover": "1",
 }
 _UNSOUND_OPTIMIZERS = (
+    "CommonSubexpressionElimination",  # its hashes collide down a chain of f(x, x): quadratic time
     "DivMulFusion",  # (1 / x) * y to y / x, for integers too
     "MatmulTransposeFusion",  # crashes the process on some permutations after a cast
     "Pad_Fusion",  # zeros before a max pool to padding, which the pool ignores
 )
+# These give a session its own copy of the weights, rearranged or rescaled.
+_COPYING_OPTIMIZERS = (
+    *("NchwcTransformer", "ConvAddFusion", "ConvBNFusion", "ConvMulFusion"),
+    "MatMul_BatchNormalization_Fusion",
+)
+_MOST_REPEATED_BYTES = 32 << 20
+
+
+class Binding(NamedTuple):
+    name: str
+    element_type: int
+    shape: Shape
+    memory: Array
 
 
 @dataclass(frozen=True)
 class Settings:
     threads: int | None
     optimize: bool
-    prepack: bool = True
+    repeated_bytes: int = 0  # of weights that other sessions hold, if those are most of its own
+    runs_once: bool = False
     profile_prefix: str | None = None
 
 
@@ -55,7 +71,10 @@ def _session_options(settings: Settings) -> onnxruntime.SessionOptions:
     if settings.profile_prefix:
         options.enable_profiling = True
         options.profile_file_prefix = settings.profile_prefix
-    options.add_session_config_entry("session.disable_prepacking", str(int(not settings.prepack)))
+    if settings.repeated_bytes or settings.runs_once:
+        # Packed weights and the pool of activations belong to one session for as long as it lives.
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.enable_cpu_mem_arena = False
     for key, entry in _CONFIGURATION.items():
         options.add_session_config_entry(key, entry)
     return options
@@ -71,16 +90,17 @@ class Session:
             options.add_external_initializers_from_files_in_memory(
                 list(weights), list(weights.values()), [it.nbytes for it in weights.values()]
             )
+            copying = _COPYING_OPTIMIZERS * (settings.repeated_bytes > _MOST_REPEATED_BYTES)
             self._session = onnxruntime.InferenceSession(
                 model,
                 options,
                 providers=["CPUExecutionProvider"],
-                disabled_optimizers=_UNSOUND_OPTIMIZERS,
+                disabled_optimizers=_UNSOUND_OPTIMIZERS + copying,
                 enable_fallback=False,
             )
 
-    def run(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
-        """Write the results into the arrays of `outputs`."""
+    def run(self, inputs: Sequence[Binding], outputs: Sequence[Binding]) -> None:
+        """Write the results into the memory of `outputs`."""
         options = onnxruntime.RunOptions()
         options.log_severity_level = _ONLY_FATAL_LOGS
 
@@ -100,19 +120,24 @@ class Session:
                     terminate()
         self._is_quick = perf_counter() - start < _QUICK_SECONDS
 
+    def results(self) -> list[Array]:
+        """The outputs of a model that has no inputs."""
+        with left_before_exit(), _as_operation_error():
+            return list(self._session.run(None, {}))
+
     def end_profiling(self) -> str:
         """The path of the trace."""
         return str(self._session.end_profiling())
 
     def _run(
         self,
-        inputs: Mapping[str, Array],
-        outputs: Mapping[str, Array],
+        inputs: Sequence[Binding],
+        outputs: Sequence[Binding],
         options: onnxruntime.RunOptions,
     ) -> None:
         with _as_operation_error():
             binding = self._session.io_binding()
-            for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
-                for name, array in arrays.items():
-                    bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+            for bind, tensors in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+                for name, element_type, shape, memory in tensors:
+                    bind(name, "cpu", 0, element_type, shape, memory.ctypes.data)
             self._session.run_with_iobinding(binding, options)

@@ -8,6 +8,7 @@ WebNN can express, so that a saved model loads again.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from nnapi._graph.data_types import PACKED_TYPES
 from nnapi._graph.graph import Graph, Value
 from nnapi.backends.onnxruntime._export import (
     conversions,
@@ -65,13 +66,19 @@ def translate(graph: Graph) -> Translated:
     named: dict[Tensor, str] = {}
     for name, value in graph.outputs.items():
         tensor = tensors[value]
-        named[tensor if tensor.maker and tensor not in named else tensor.apply("Identity")] = name
+        named[tensor if tensor.maker and tensor not in named else _copy(tensor)] = name
     inputs = {name: tensors[value] for name, value in graph.inputs.items()}
-    steps = _needed_steps(draft.steps, set(named))
+    steps = needed_steps(draft.steps, set(named))
     return Translated(inputs, steps, {name: tensor for tensor, name in named.items()})
 
 
-def _needed_steps(steps: Sequence[Step], needed: set[Tensor]) -> list[Step]:
+def _copy(tensor: Tensor) -> Tensor:
+    if tensor.data_type in PACKED_TYPES:  # for which Identity has no kernel
+        return tensor.cast("float32").cast(tensor.data_type)
+    return tensor.apply("Identity")
+
+
+def needed_steps(steps: Sequence[Step], needed: set[Tensor]) -> list[Step]:
     kept = []
     for step in reversed(steps):
         if not needed.isdisjoint(step.outputs):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnapi._graph.data_types import FLOAT_TYPES, integer_range
+from nnapi._graph.data_types import FLOAT_TYPES, PACKED_TYPES, integer_range
 from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor
 
@@ -28,20 +28,23 @@ def _cast(node: Node, input: Tensor) -> Tensor:
     return result.replace(input.apply("Greater", highest_float), high)
 
 
-def _native_axis(node: Node) -> int | None:
-    """The axis for ONNX's own operator, if that can take these types and blocks."""
+def _natively(node: Node, op: str, input: Tensor, scale: Tensor, zero: Tensor) -> Tensor | None:
+    """ONNX's own operator, if it takes these types and blocks."""
     shape, counts = node.inputs["input"].shape, node.inputs["scale"].shape
-    varying = [axis for axis, count in enumerate(counts) if count > 1]
-    if node.inputs["zero_point"].data_type not in _BYTE_TYPES or len(varying) > 1:
+    if zero.data_type not in _BYTE_TYPES and not (zero.data_type in PACKED_TYPES and zero.constant):
         return None
-    if not varying:
-        return 0
-    return varying[0] if counts[varying[0]] == shape[varying[0]] else None
-
-
-def _as_vector(node: Node, parameter: Tensor) -> Tensor:
-    size = node.inputs["scale"].size
-    return parameter.reshape([size] if size > 1 else [])
+    gives = zero.data_type if op == "QuantizeLinear" else "float32"
+    varying = [axis for axis, count in enumerate(counts) if count > 1]
+    blocked = [axis for axis, count in enumerate(counts) if count < shape[axis]]
+    if len(varying) <= 1 and set(varying).isdisjoint(blocked):
+        vector = [counts[axis] for axis in varying]
+        parameters = scale.reshape(vector), zero.reshape(vector)
+        return input.apply(op, *parameters, axis=max(varying, default=0), gives=gives)
+    if len(blocked) == 1 and op == "DequantizeLinear":
+        (axis,) = blocked
+        size = shape[axis] // counts[axis]
+        return input.apply(op, scale, zero, axis=axis, block_size=size, gives=gives)
+    return None
 
 
 def _spread(node: Node, parameter: Tensor) -> Tensor:
@@ -55,12 +58,13 @@ def _spread(node: Node, parameter: Tensor) -> Tensor:
 
 def _quantize(node: Node, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
     target = zero_point.data_type
-    if (axis := _native_axis(node)) is not None and _is_ordinary(scale):
-        parameters = _as_vector(node, scale), _as_vector(node, zero_point)
-        return _without_nan(input).apply("QuantizeLinear", *parameters, axis=axis, gives=target)
+    if _is_ordinary(scale) and (
+        result := _natively(node, "QuantizeLinear", _without_nan(input), scale, zero_point)
+    ):
+        return result
     steps = _without_nan(input / _spread(node, scale)).apply("Round")
     steps = steps.apply("Clip", -_PAST_EVERY_ZERO_POINT, _PAST_EVERY_ZERO_POINT)
-    shifted = steps.cast("int64") + _spread(node, zero_point).cast("int64")
+    shifted = steps.cast("int64") + _spread(node, zero_point.cast("int64"))
     return shifted.apply("Clip", *integer_range(target))
 
 
@@ -71,11 +75,10 @@ def _is_ordinary(scale: Tensor) -> bool:
 
 
 def _dequantize(node: Node, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
-    if (axis := _native_axis(node)) is not None:
-        parameters = _as_vector(node, scale), _as_vector(node, zero_point)
-        return input.apply("DequantizeLinear", *parameters, axis=axis, gives="float32")
-    exact = "float32" if input.data_type in _BYTE_TYPES else "int64"
-    steps = input.cast(exact) - _spread(node, zero_point).cast(exact)
+    if result := _natively(node, "DequantizeLinear", input, scale, zero_point):
+        return result
+    exact = "int64" if input.data_type.endswith("32") else "float32"
+    steps = input.cast(exact) - _spread(node, zero_point.cast(exact))
     return steps.cast("float32") * _spread(node, scale)
 
 

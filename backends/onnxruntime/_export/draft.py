@@ -1,20 +1,22 @@
 """An ONNX graph in the making, and its tensors, which take arithmetic operators."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from onnx import TensorProto
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import Array, Shape
+from nnapi._graph.data_types import PACKED_TYPES, Array, Shape
 from nnapi._graph.graph import Value
 
 Operand: TypeAlias = "Tensor | Array | float | None"
 
 _TESTS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
 _RESULT_TYPES = dict.fromkeys(_TESTS, "bool") | dict.fromkeys(("ArgMax", "ArgMin"), "int64")
+_ZERO_BYTE = Constant.of(np.zeros(1, np.uint8))
 
 
 class Step(NamedTuple):
@@ -80,13 +82,23 @@ class Tensor:
     def cast(self, data_type: str) -> "Tensor":
         if data_type == self.data_type:
             return self
+        # Only the quantization operators take the 4-bit types.
+        if self.data_type in PACKED_TYPES:
+            one = self.draft.literal(1, "float32")
+            return self.apply("DequantizeLinear", one, gives="float32").cast(data_type)
+        if data_type in PACKED_TYPES:
+            zero = Tensor(self.draft, data_type, Value((), data_type, _ZERO_BYTE))
+            return self.cast("float32").apply("QuantizeLinear", 1, zero, gives=data_type)
         if data_type == "bool" and self.maker and self.maker.op == "Cast":
             source = self.maker.inputs[0]
             if source and source.data_type == "bool":
                 return source
-        return self.apply("Cast", gives=data_type, to=np_dtype_to_tensor_dtype(np.dtype(data_type)))
+        return self.apply("Cast", gives=data_type, to=element_type(data_type))
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
+        if self.data_type in PACKED_TYPES:
+            assert self.constant is not None
+            return replace(self, constant=replace(self.constant, shape=tuple(shape)))
         return self.apply("Reshape", int64s(shape))
 
     def transpose(self, order: Sequence[int]) -> "Tensor":
@@ -122,6 +134,12 @@ class Tensor:
 
     def __truediv__(self, other: Operand) -> "Tensor":
         return self.apply("Div", other)
+
+
+def element_type(data_type: str) -> int:
+    if data_type in PACKED_TYPES:
+        return TensorProto.DataType.Value(data_type.upper())
+    return np_dtype_to_tensor_dtype(np.dtype(data_type))
 
 
 def int64s(numbers: Any) -> Array:

@@ -7,7 +7,8 @@ import numpy as np
 
 from nnapi._graph.data_types import Shape
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor
+from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
+from nnapi.backends.onnxruntime._export.reductions import LONGEST_NATIVE_SUM, fold_axes
 
 
 def _or_filled(given: Tensor | None, input: Tensor, shape: Shape, fill: float) -> Tensor:
@@ -42,33 +43,59 @@ def _batch(
     return result if axis == 1 else result.reshape(shape)
 
 
+def _normalized(
+    x: Tensor,
+    shape: Shape,
+    axis: int,
+    epsilon: float,
+    scale: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Over the axes from `axis` on."""
+    count, axes = math.prod(shape[axis:]), range(axis, len(shape))
+    if count <= LONGEST_NATIVE_SUM:
+        scale = _or_filled(scale, x, shape[axis:], 1)
+        return x.apply("LayerNormalization", scale, bias, axis=axis, epsilon=epsilon)
+    for _ in ("the mean", "what rounding left of it"):
+        x = x - fold_axes(x, "Add", shape, axes) / count
+    x = x / (fold_axes(x * x, "Add", shape, axes) / count + epsilon).apply("Sqrt")
+    x = x * scale if scale else x
+    return x + bias if bias else x
+
+
 def _instance(
     node: Node, input: Tensor, scale: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
+    """InstanceNormalization's kernel takes a plain running mean, which a flat image defeats."""
     layout = node.options["layout"]
-    channels = (node.outputs[0].shape[layout.index("c")],)
-    result = input.relayout(layout, "nchw").apply(
-        "InstanceNormalization",
-        _or_filled(scale, input, channels, 1),
-        _or_filled(bias, input, channels, 0),
-        epsilon=node.options["epsilon"],
-    )
+    shape = tuple([node.outputs[0].shape[layout.index(axis)] for axis in "nchw"])
+    result = _normalized(input.relayout(layout, "nchw"), shape, 2, node.options["epsilon"])
+    if scale:
+        result = result * scale.reshape([-1, 1, 1])
+    if bias:
+        result = result + bias.reshape([-1, 1, 1])
     return result.relayout("nchw", layout)
+
+
+def _softmax(node: Node, input: Tensor) -> Tensor:
+    shape, axis = node.outputs[0].shape, node.options["axis"]
+    if shape[axis] <= LONGEST_NATIVE_SUM:
+        return input.apply("Softmax", axis=axis)
+    powers = (input - input.apply("ReduceMax", int64s([axis]))).apply("Exp")
+    return powers / fold_axes(powers, "Add", shape, [axis])
 
 
 def _layer(
     node: Node, input: Tensor, scale: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
     shape, axes, epsilon = node.outputs[0].shape, node.options["axes"], node.options["epsilon"]
-    scale = _or_filled(scale, input, tuple(shape[axis] for axis in axes), 1)
     if not axes:  # each element is its own mean
-        result = (input - input) / input.like(epsilon).apply("Sqrt") * scale
+        result = (input - input) / input.like(epsilon).apply("Sqrt") * (scale or 1)
         return result + bias if bias else result
     others = [axis for axis in range(len(shape)) if axis not in axes]
     order = [*others, *axes]
-    result = input.transpose(order).apply(
-        "LayerNormalization", scale, bias, axis=len(others), epsilon=epsilon
-    )
+    moved = tuple([shape[axis] for axis in order])
+    result = _normalized(input.transpose(order), moved, len(others), epsilon, scale, bias)
     return result.transpose(np.argsort(order).tolist())
 
 
@@ -76,5 +103,5 @@ TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
     "batch_normalization": _batch,
     "instance_normalization": _instance,
     "layer_normalization": _layer,
-    "softmax": lambda node, input: input.apply("Softmax", axis=node.options["axis"]),
+    "softmax": _softmax,
 }

@@ -10,12 +10,12 @@ from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
 from nnapi.backends.onnxruntime._export.reductions import (
     LARGEST_FLOAT,
+    LONGEST_NATIVE_SUM,
     extreme,
     fold_axes,
     zero_or_nan,
 )
 
-_LARGEST_NATIVE_AREA = 2**16  # of a global pool, whose running sum loses digits
 _LONGEST_EXACT_RESIZE = 2**20  # its coordinates are float32
 _LOWEST = -LARGEST_FLOAT
 _WIDEST_MARGIN = 64  # beyond the size of the input itself
@@ -81,7 +81,7 @@ def _by_kernel(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Ten
         placement["dilations"] = [rows.dilation, columns.dilation]
     is_global = all(it.number == 1 and it.inside()[1][0] == it.size for it in (rows, columns))
     area, shape = rows.size * columns.size, (1, 1, rows.size, columns.size)
-    if is_global and area > _LARGEST_NATIVE_AREA and op != "max_pool2d":
+    if is_global and area > LONGEST_NATIVE_SUM and op != "max_pool2d":
         total = fold_axes(image * image if op == "l2_pool2d" else image, "Add", shape, (2, 3))
         return total.apply("Sqrt") if op == "l2_pool2d" else total / area
     if op == "l2_pool2d":

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi._graph.graph import Node
+from nnapi._rounding import ceil_div
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s, signed_carrier
 
 # The kernels add one element after another, so their error grows with the count.
-_LONGEST_NATIVE_SUM = 2**14
+LONGEST_NATIVE_SUM = 2**14
+_LONGEST_NATIVE_SCAN, _SCAN_BLOCK = 128, 16
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -32,6 +34,13 @@ _REDUCTIONS = {
     "reduce_sum": _Reduction("ReduceSum", "Add"),
     "reduce_sum_square": _Reduction("ReduceSumSquare", "Add", lambda x: x * x),
 }
+
+
+def _is_short(shape: Sequence[int], axes: Sequence[int]) -> bool:
+    """Along the last axes a kernel keeps several sums, one in each lane; across them, just one."""
+    count = math.prod(shape[axis] for axis in axes)
+    is_contiguous = count == math.prod(shape[min(axes, default=0) :])
+    return count <= (LONGEST_NATIVE_SUM if is_contiguous else LONGEST_NATIVE_SUM // 8)
 
 
 def _fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
@@ -81,7 +90,7 @@ def _signed_order(x: Tensor) -> Tensor:
 def _reduce(node: Node, input: Tensor) -> Tensor:
     reduction, shape, axes = _REDUCTIONS[node.op], node.inputs["input"].shape, node.options["axes"]
     count = math.prod(shape[axis] for axis in axes)
-    if input.data_type == "float32" and axes and count <= _LONGEST_NATIVE_SUM:
+    if input.data_type == "float32" and axes and _is_short(shape, axes):
         keep = int(node.options["keep_dimensions"])
         return input.apply(reduction.native, int64s(axes), keepdims=keep)
     total = fold_axes(reduction.before(input), reduction.combine, shape, axes)
@@ -95,7 +104,7 @@ def _reduce_extreme(node: Node, input: Tensor) -> Tensor:
 
 def _log_sum_exp(node: Node, input: Tensor) -> Tensor:
     shape, axes = node.inputs["input"].shape, node.options["axes"]
-    if math.prod(shape[axis] for axis in axes) <= _LONGEST_NATIVE_SUM:
+    if _is_short(shape, axes):
         keep = int(node.options["keep_dimensions"])
         return input.apply("ReduceLogSumExp", int64s(axes), keepdims=keep) if axes else input
     peak = input.apply("ReduceMax", int64s(axes)).apply("Clip", -LARGEST_FLOAT, LARGEST_FLOAT)
@@ -115,13 +124,26 @@ def _arg_extreme(node: Node, input: Tensor) -> Tensor:
 
 
 def _cumulative_sum(node: Node, input: Tensor) -> Tensor:
-    options = node.options
-    return input.cast(signed_carrier(input.data_type)).apply(
-        "CumSum",
-        int64s(options["axis"]),
-        exclusive=int(options["exclusive"]),
-        reverse=int(options["reversed"]),
-    )
+    shape, axis = node.outputs[0].shape, node.options["axis"]
+    exclusive, reverse = int(node.options["exclusive"]), int(node.options["reversed"])
+    if input.data_type != "float32" or shape[axis] <= _LONGEST_NATIVE_SCAN:
+        carried = input.cast(signed_carrier(input.data_type))
+        return carried.apply("CumSum", int64s(axis), exclusive=exclusive, reverse=reverse)
+    rows = input.reshape([math.prod(shape[:axis]), shape[axis], -1])
+    return _scan_in_blocks(rows, shape[axis], exclusive, reverse).reshape(shape)
+
+
+def _scan_in_blocks(x: Tensor, length: int, exclusive: int, reverse: int) -> Tensor:
+    """Running sums along axis 1 of three: those within each block, plus the blocks' before it."""
+    if length <= _SCAN_BLOCK:
+        return x.apply("CumSum", int64s(1), exclusive=exclusive, reverse=reverse)
+    count = ceil_div(length, _SCAN_BLOCK)
+    padded = x.apply("Pad", int64s([0, 0, 0, 0, count * _SCAN_BLOCK - length, 0]))
+    blocks = padded.reshape([0, count, _SCAN_BLOCK, -1])
+    totals = blocks.apply("ReduceSum", int64s([2]), keepdims=0)
+    before = _scan_in_blocks(totals, count, 1, reverse).reshape([0, count, 1, -1])
+    sums = blocks.apply("CumSum", int64s(2), exclusive=exclusive, reverse=reverse) + before
+    return sums.reshape([0, count * _SCAN_BLOCK, -1]).slice(1, 0, length)
 
 
 TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
