@@ -9,12 +9,13 @@ PACKAGE = Path(nnapi.__file__).parent
 LAYERS = [
     ("_cpus", "_errors", "_files", "_rounding", "_text", "_threads"),
     ("_graph",),
-    ("_compiler",),
+    ("_compiler", "_oracle"),
     ("backends", "shaders", "wasm"),
     ("_decoding",),
     ("_api",),
     ("_onnx",),
-    ("image", "_conform", "_diff", "_fuzz", "testing"),
+    ("image", "_diff", "_export"),
+    ("_conform", "_fuzz", "_serve", "testing"),
     ("_cli", "__main__"),
 ]
 LAYER_OF = {name: height for height, names in enumerate(LAYERS) for name in names}
