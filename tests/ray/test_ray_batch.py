@@ -1,8 +1,11 @@
 import json
+import pickle
 from pathlib import Path
 
 import pytest
 
+import nnapi
+from support.adapters import list_two_adapters
 from support.photos import plain, write_colour_model
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -19,11 +22,12 @@ def ray_batch(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES), prepend=":")
+    list_two_adapters(monkeypatch)
     import ray  # which reads the environment as it loads
     import ray_batch
 
     cpus = 2  # one for the actor, and one to read and write
-    ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, object_store_memory=2**27)
+    ray.init("local", num_cpus=cpus, num_gpus=2, include_dashboard=False, object_store_memory=2**27)
     yield ray_batch
     ray.shutdown()
 
@@ -37,7 +41,9 @@ def test_the_example_classifies_a_folder_on_actors(ray_batch, tmp_path):
         (photos / name).write_bytes(plain(channel, height=30 + index))
     (photos / "short.jpg").write_bytes(plain(0)[:-30])
 
-    ray_batch.main([str(model), str(photos), str(results), "--backend", "wasm", "--actors", "1"])
+    ray_batch.main(
+        [str(model), str(photos), str(results), "--backend=wasm", "--actors=1", "--gpus"]
+    )
 
     rows = [
         json.loads(line) for part in results.iterdir() for line in part.read_text().splitlines()
@@ -45,3 +51,17 @@ def test_the_example_classifies_a_folder_on_actors(ray_batch, tmp_path):
     assert len(rows) == 41
     assert {Path(row["path"]).name: row["class"] for row in rows} == expected | {"short.jpg": -1}
     assert [row["class"] for row in rows if "cannot decode" in row["error"]] == [-1]
+
+
+def test_each_actor_gets_a_gpu_of_its_own(ray_batch, tmp_path):
+    import ray
+
+    @ray.remote(num_gpus=1)
+    class Reporter(ray_batch.Classifier):
+        def adapter(self):
+            return self.model._model.context.info["adapter_index"]
+
+    path = write_colour_model(tmp_path / "model.onnx", ("batch", 3, 8, 8))
+    model = nnapi.image.ImageModel(nnapi.load_onnx(path, nnapi.create_context()))
+    actors = [Reporter.remote(pickle.dumps(model)) for _ in range(2)]
+    assert sorted(ray.get([actor.adapter.remote() for actor in actors])) == [0, 1]
