@@ -18,12 +18,10 @@ from nnapi._rounding import ceil_div
 from nnapi._threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
 from nnapi.backends.webgpu._driver import Commands, Copy, Driver, Launch, Mapper, Recording
-from nnapi.backends.webgpu._limits import MAX_GRID, Limits, padded
+from nnapi.backends.webgpu._limits import Limits, padded
 from nnapi.backends.webgpu._pipelines import Pipelines
 from nnapi.backends.webgpu._resources import DOWNLOAD, Resources
 from nnapi.backends.webgpu._shaders import Shader
-
-__all__ = ["Call", "Commands", "Copy", "Device", "Launch", "Region", "bytes_of", "is_hardware"]
 
 _THREADS = min(usable_cpus(), 8)
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
@@ -51,7 +49,7 @@ class Call(NamedTuple):
 
     shader: Shader
     regions: Mapping[str, Region]
-    workgroups: int
+    grid: tuple[int, int]
     textures: Mapping[str, wgpu.GPUTextureView] = MappingProxyType({})
 
 
@@ -81,10 +79,8 @@ class Device:
             for number, _, name in call.shader.bindings
         ]
         bind_group = self.gpu.create_bind_group(layout=pipeline.layout, entries=entries)
-        grid_rows = ceil_div(call.workgroups, MAX_GRID)
-        grid = (ceil_div(call.workgroups, grid_rows), grid_rows)
         buffers = [region.buffer for region in call.regions.values()]
-        return Launch(pipeline.compiled, bind_group, grid, buffers)
+        return Launch(pipeline.compiled, bind_group, call.grid, buffers)
 
     def encode(
         self,

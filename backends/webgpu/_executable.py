@@ -15,10 +15,11 @@ from nnapi.backends._packing import Packing
 from nnapi.backends._protocol import StepTime
 from nnapi.backends._shared_weights import SharedWeights
 from nnapi.backends.webgpu._device import Call, Device, Region, bytes_of
-from nnapi.backends.webgpu._native import Commands, translated_errors
+from nnapi.backends.webgpu._native import translated_errors
 from nnapi.backends.webgpu._plan import Allocation, PlannedLaunch
 from nnapi.backends.webgpu._planner import plan_graph
 from nnapi.backends.webgpu._profiling import time_launches
+from nnapi.backends.webgpu._replay import Replay
 from nnapi.backends.webgpu._resources import DOWNLOAD, STORAGE, UNIFORM, UPLOAD
 from nnapi.backends.webgpu._staging import Staging
 from nnapi.backends.webgpu._tensors import Tensor, TensorRuns
@@ -31,7 +32,7 @@ class WebGPUExecutable:
     ) -> None:
         self._device = device
         self._weights = weights
-        self._results = graph.outputs
+        self._results = {name: value.stored for name, value in graph.outputs.items()}
         self.plan = plan = plan_graph(graph, device.limits, checked=device.checked)
         for shader in plan.shaders:
             device.pipelines.get(shader)  # they compile while the weights upload
@@ -50,18 +51,15 @@ class WebGPUExecutable:
             self._download = Staging(device, DOWNLOAD, outputs, owner)
             self._tensor_runs = TensorRuns(device, calls, self._launches, inputs, outputs)
             self._owned = owner.pop_all()
-
-        # A command buffer runs only once, so each run encodes the next one's while it waits.
-        self._next_compute: Commands | None = None
+        self._replay = Replay(device, self._upload.copies, self._launches, self._download.copies)
 
     @translated_errors()
     def compute(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        commands, self._next_compute = self._next_compute, None
         self._download.unmap()
         self._upload.transfer(inputs)
-        self._device.submit(commands or self._encode_compute())
+        self._replay.submit()
         self._upload.map_ahead()
-        self._next_compute = self._encode_compute()
+        self._replay.prepare()
         results = {name: np.empty(v.shape, v.data_type) for name, v in self._results.items()}
         for result in results.values():
             bytes_of(result)[:: mmap.PAGESIZE] = 0  # take the page faults while the GPU works
@@ -86,9 +84,6 @@ class WebGPUExecutable:
 
     def release(self) -> None:
         self._owned.close()
-
-    def _encode_compute(self) -> Commands:
-        return self._device.encode(self._upload.copies, self._launches, self._download.copies)
 
     def _allocate(self, allocation: Allocation, owner: ExitStack) -> wgpu.GPUBuffer:
         """The buffer is given back when `owner` closes."""
@@ -120,7 +115,7 @@ class WebGPUExecutable:
             binding.name: Region(self._buffers[buffer], offset, size)
             for binding, (buffer, offset, size) in zip(shader.bindings, launch.ranges, strict=True)
         }
-        return Call(shader, regions, launch.grid[0] * launch.grid[1])
+        return Call(shader, regions, launch.grid)
 
     def _check_guards(self) -> None:
         if self.plan.overruns is None:

@@ -18,10 +18,7 @@ from wgpu.backends.wgpu_native import _api, ffi, lib
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi.backends._protocol import BackendLostError
-from nnapi.backends.webgpu._driver import Commands as Commands
-from nnapi.backends.webgpu._driver import Copy as Copy
-from nnapi.backends.webgpu._driver import Launch as Launch
-from nnapi.backends.webgpu._driver import Mapper, Recording
+from nnapi.backends.webgpu._driver import Copy, Launch, Mapper, Recording
 
 # `lib` ignores errors, which suits calls that only report them when the encoder finishes.
 _checked: Any = _api.libf

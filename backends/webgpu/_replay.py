@@ -32,6 +32,7 @@ class Replay:
         tensors: Sequence[wgpu.GPUBuffer] = (),
     ) -> None:
         self._device = device
+        self.launches = launches
         self._work = (before, launches, after)
         self._tensors = tensors
         self._buffers: set[wgpu.GPUBuffer] = set()  # all that it uses, once it finishes ahead

@@ -7,7 +7,8 @@ import wgpu
 
 from nnapi._graph.graph import Value
 from nnapi.backends.webgpu._device import Call, Device
-from nnapi.backends.webgpu._native import Commands, Copy, Launch
+from nnapi.backends.webgpu._driver import Copy, Launch
+from nnapi.backends.webgpu._replay import Replay
 
 _BYTES_PER_BINDING = 1 << 20  # copying this much costs about as much as a bind group
 
@@ -48,30 +49,24 @@ class TensorRuns:
             for own, positions in users.items()
             if own.size >= _BYTES_PER_BINDING * len(positions)
         }
-        self._bound = ({own: own for own in self._users}, launches)
-        self._next: Commands | None = None  # encoded while the run before it was on the GPU
+        self._bound = ({own: own for own in self._users}, Replay(device, launches=launches))
 
     def run(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
         sources = {own: inputs[name].buffer for name, own in self._inputs.items()}
         targets = {own: outputs[name].buffer for name, own in self._outputs.items()}
-        launches = self._launches_for(sources | targets)
+        replay = self._replay_for(sources | targets)
         before = [_copy(given, own) for own, given in sources.items() if own not in self._users]
         after = [_copy(own, given) for own, given in targets.items() if own not in self._users]
-        encode = self._device.encode
-        commands, self._next = self._next, None
-        self._device.submit(
-            encode(before),
-            commands or encode(launches=launches),
-            encode(after),
-        )
-        self._next = encode(launches=launches)
+        replay.submit(self._device.encode(before), self._device.encode(after))
+        replay.prepare()
 
-    def _launches_for(self, given: Mapping[wgpu.GPUBuffer, wgpu.GPUBuffer]) -> Sequence[Launch]:
+    def _replay_for(self, given: Mapping[wgpu.GPUBuffer, wgpu.GPUBuffer]) -> Replay:
         stand_ins = {own: given[own] for own in self._users}
-        previous, launches = self._bound
+        previous, replay = self._bound
         if stand_ins == previous:
-            return launches
-        self._next, launches = None, list(launches)
+            return replay
+        replay.close()
+        launches = list(replay.launches)
         changed = [users for own, users in self._users.items() if given[own] is not previous[own]]
         for position in set().union(*changed):
             call = self._calls[position]
@@ -80,8 +75,9 @@ class TensorRuns:
                 for name, region in call.regions.items()
             }
             launches[position] = self._device.bind(call._replace(regions=regions))
-        self._bound = (stand_ins, launches)
-        return launches
+        replay = Replay(self._device, launches=launches, tensors=list(stand_ins.values()))
+        self._bound = (stand_ins, replay)
+        return replay
 
 
 def _copy(source: wgpu.GPUBuffer, target: wgpu.GPUBuffer) -> Copy:

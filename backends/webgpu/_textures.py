@@ -8,7 +8,7 @@ import wgpu
 from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu._device import Call, Device, Region
 from nnapi.backends.webgpu._driver import Launch
-from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE
+from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE, grid_for
 from nnapi.backends.webgpu._resources import UNIFORM
 from nnapi.backends.webgpu._shaders import shader
 from nnapi.backends.webgpu._tensors import Tensor
@@ -59,8 +59,8 @@ def _launches(
             "p": Region(uniform, 0, uniform.size),
             "output": Region(tensor.buffer, start, size),
         }
-        call = Call(pixels, regions, ceil_div(size // 4, WORKGROUP_SIZE), {"image": image})
-        launches.append(device.bind(call))
+        grid = grid_for(ceil_div(size // 4, WORKGROUP_SIZE))
+        launches.append(device.bind(Call(pixels, regions, grid, {"image": image})))
     return launches
 
 

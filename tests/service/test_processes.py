@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support.processes import script
+from support.processes import python, script
 
 SET_UP = """
 import sys, nnapi
@@ -47,26 +47,47 @@ print(all(started.acquire() for _ in range(12)))
     assert script(SET_UP + source, backend) == "True\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it needs glibc and Mesa")
-@pytest.mark.parametrize(("products", "printed"), [(0, "torn down\n"), (300, "")])
-def test_c_exit_handlers_are_skipped_only_under_a_busy_software_adapter(products, printed):
-    source = f"""
-import ctypes, nnapi
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs glibc")
+def test_c_exit_handlers_run_though_work_is_still_under_way(backend):
+    source = """
+import ctypes, sys, nnapi
 libc = ctypes.CDLL(None)
 libc.strdup.restype = ctypes.c_void_p
 libc.__cxa_atexit(libc.puts, ctypes.c_void_p(libc.strdup(b"torn down")), None)
-context = nnapi.create_context("webgpu", accelerated=False)
+context = nnapi.create_context(sys.argv[1])
 builder = nnapi.MLGraphBuilder(context)
-y = x = builder.input("x", [1024, 1024])
-for _ in range({products}):
-    y = y @ x
-graph = builder.build(dict(y=-y))
-x, y = (context.create_tensor(x.shape, readable=True) for _ in "xy")
-context.dispatch(graph, dict(x=x), dict(y=y))
-if not {products}:
-    context.read_tensor(y)
+x = builder.input("x", [512, 512])
+graph = builder.build({"y": builder.softmax(x @ x, 1)})
+x, y = (context.create_tensor(x.shape) for _ in "xy")
+context.dispatch(graph, {"x": x}, {"y": y})
 """
-    assert script(source) == printed
+    assert script(source, backend) == "torn down\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_no_opengl_is_loaded_and_the_environment_is_left_alone():
+    """With Mesa's OpenGL loaded, `import triton` crashes, and so do parts of PyTorch."""
+    source = """
+import os, re, sys, nnapi
+os.environ.pop("XDG_RUNTIME_DIR", None)  # as in a container
+sys.addaudithook(lambda event, details: event.endswith(("putenv", "unsetenv")) and print(details))
+nnapi.create_context()
+nnapi.create_context("webgpu").create_tensor([1])
+print(re.findall(r"lib(?:E?GL|OpenGL|gallium)\\S*|\\w+_dri.so", open("/proc/self/maps").read()))
+"""
+    assert script(source) == "[]\n"
+
+
+def test_a_program_that_has_used_wgpu_first_keeps_its_instance():
+    source = """
+import sys, wgpu
+device = wgpu.gpu.request_adapter_sync().request_device_sync()
+import nnapi
+for options in ({"backend": "webgpu"}, {"device": device}):
+    context = nnapi.create_context(**options)
+    print(context.read_tensor(context.create_tensor([1], readable=True)))
+"""
+    assert python("-c", source).stdout == "[0.]\n[0.]\n"
 
 
 def test_work_goes_on_after_the_main_thread_has_ended(backend):
@@ -108,7 +129,8 @@ print(os.wait()[1], context.compute(graph, {"x": [1]})["y"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a child has to call os._exit")
-def test_a_forked_child_exits_in_the_usual_way(backend):
+@pytest.mark.parametrize("name", ["wasm", "webgpu"])  # ONNX Runtime's own exit handler hangs
+def test_a_forked_child_exits_in_the_usual_way(name):
     source = """
 import atexit, ctypes, os, signal, warnings
 warnings.simplefilter("ignore", DeprecationWarning)
@@ -120,7 +142,7 @@ if os.fork() == 0:
     sys.exit(3)
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
-    assert sorted(script(SET_UP + source, backend).splitlines()) == ["3", "from C", "from Python"]
+    assert sorted(script(SET_UP + source, name).splitlines()) == ["3", "from C", "from Python"]
 
 
 def test_a_spawned_child_makes_its_own_context(backend):
@@ -135,10 +157,10 @@ process.join()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send")
-@pytest.mark.parametrize("way", ["compute", "dispatch"])
+@pytest.mark.parametrize("way", ["compute", "dispatch", "compute_async"])
 def test_ctrl_c_stops_a_run_that_would_take_minutes(backend, way):
     source = """
-import signal, sys, threading, numpy, nnapi
+import asyncio, signal, sys, threading, numpy, nnapi
 signal.signal(signal.SIGINT, signal.default_int_handler)
 context = nnapi.create_context(sys.argv[1])
 builder = nnapi.MLGraphBuilder(context)
@@ -152,6 +174,8 @@ threading.Timer(1, print, ["running"], {"flush": True}).start()
 try:
     if sys.argv[2] == "compute":
         context.compute(graph, {"x": numpy.eye(side, dtype="float32")})
+    elif sys.argv[2] == "compute_async":
+        asyncio.run(context.compute_async(graph, {"x": numpy.eye(side, dtype="float32")}))
     else:
         context.dispatch(graph, {"x": a}, {"y": b})
         context.read_tensor(b)
@@ -163,6 +187,7 @@ except KeyboardInterrupt:
         try:
             assert process.stdout.readline() == "running\n"
             process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=60)[0] == "interrupted\n"
+            assert process.communicate(timeout=20)[0] == "interrupted\n"
+            assert process.returncode == 0
         finally:
             process.kill()

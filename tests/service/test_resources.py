@@ -6,7 +6,14 @@ import pytest
 
 import nnapi
 from nnapi._files import atomic_write
-from nnapi.backends import BackendLostError, BackendOptions, open_backend
+from nnapi.backends import (
+    BackendLostError,
+    BackendOptions,
+    CountsResources,
+    ImportsTextures,
+    open_backend,
+    provides,
+)
 from support.graphs import affine, shared_tensor
 from support.processes import script
 
@@ -49,6 +56,16 @@ def test_what_is_collected_during_a_call_is_released_after_it():
     assert not backend.closed
     del kept
     assert (backend.alive, backend.closed) == (0, True)
+
+
+def test_optional_abilities_are_seen_through_a_wrapper():
+    wrapper = Watched()
+    for backend, expected in (
+        (wrapper.backend, False),
+        (open_backend("webgpu", BackendOptions()), True),
+    ):
+        wrapper.backend = backend
+        assert provides(wrapper, ImportsTextures) == provides(wrapper, CountsResources) == expected
 
 
 def test_a_lost_backend_resolves_lost_and_a_new_context_works():
@@ -136,7 +153,7 @@ def test_a_pool_costs_nothing_for_the_part_of_its_window_that_is_padding(cpu_bac
 
 
 def test_the_node_limit(monkeypatch):
-    monkeypatch.setattr("nnapi._api.builder.core.MAX_NODES", 2)
+    monkeypatch.setattr("nnapi._graph.recorder.MAX_NODES", 2)
     builder = nnapi.MLGraphBuilder(nnapi.create_context("wasm"))
     x = builder.relu(builder.relu(builder.input("x", [1])))
     with pytest.raises(nnapi.NotSupportedError, match="at most 2 nodes"):

@@ -9,28 +9,23 @@ enum { DEVICE_LOST = -4 };
 
 // The test sets these.
 Lookup real_instance_lookup;
-int calls_until_loss = -1;
+int is_lost;
 
 static Lookup real_device_lookup;
 static int (*real_submit)(void *queue, uint32_t count, const void *submits, uint64_t fence);
 static int (*real_progress)(void *device, uint64_t semaphore, uint64_t *value);
-static int (*real_wait)(void *device, const void *semaphores, uint64_t timeout);
-
-static int is_lost(void) {
-  if (calls_until_loss > 0) calls_until_loss--;
-  return calls_until_loss == 0;
-}
+static int (*real_create_buffer)(void *device, const void *info, const void *allocator, void *made);
 
 static int submit(void *queue, uint32_t count, const void *submits, uint64_t fence) {
-  return is_lost() ? DEVICE_LOST : real_submit(queue, count, submits, fence);
+  return is_lost ? DEVICE_LOST : real_submit(queue, count, submits, fence);
 }
 
 static int progress(void *device, uint64_t semaphore, uint64_t *value) {
-  return is_lost() ? DEVICE_LOST : real_progress(device, semaphore, value);
+  return is_lost ? DEVICE_LOST : real_progress(device, semaphore, value);
 }
 
-static int wait(void *device, const void *semaphores, uint64_t timeout) {
-  return is_lost() ? DEVICE_LOST : real_wait(device, semaphores, timeout);
+static int create_buffer(void *device, const void *info, const void *allocator, void *made) {
+  return is_lost ? DEVICE_LOST : real_create_buffer(device, info, allocator, made);
 }
 
 static int equal(const char *a, const char *b) {
@@ -42,7 +37,7 @@ static void *device_lookup(void *device, const char *name) {
   void *real = real_device_lookup(device, name);
   if (equal(name, "vkQueueSubmit")) return real_submit = real, submit;
   if (equal(name, "vkGetSemaphoreCounterValue")) return real_progress = real, progress;
-  if (equal(name, "vkWaitSemaphores")) return real_wait = real, wait;
+  if (equal(name, "vkCreateBuffer")) return real_create_buffer = real, create_buffer;
   return real;
 }
 

@@ -1,20 +1,14 @@
-"""Adapters, sharing, resources and failures."""
+"""Sharing, resources and failures."""
 
 import gc
-import os
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import wgpu
 
 import nnapi
-from nnapi.backends import BackendOptions
-from nnapi.backends.webgpu import has_hardware_adapter
-from nnapi.backends.webgpu._adapters import choose_adapter
 from nnapi.backends.webgpu._native import WgpuDriver
 from support.graphs import affine, shared_tensor
-from support.processes import python
 from support.webgpu import backend_of, build, normal, plain_device
 
 ONES = np.ones((2, 3), np.float32)
@@ -31,45 +25,6 @@ def changes(context, work):
     gc.collect()
     after = counters(context)
     return {name: after[name] - before[name] for name in after if after[name] != before[name]}
-
-
-@pytest.mark.parametrize(
-    ("options", "expected"),
-    [
-        ({}, "DiscreteGPU"),
-        ({"power_preference": "high-performance"}, "DiscreteGPU"),
-        ({"power_preference": "low-power"}, "IntegratedGPU"),
-        ({"accelerated": False}, "CPU"),
-    ],
-)
-def test_the_choice_of_adapter(options, expected):
-    kinds = ("CPU", "IntegratedGPU", "DiscreteGPU")
-    adapters = [SimpleNamespace(info={"adapter_type": kind}) for kind in kinds]
-    assert choose_adapter(adapters, BackendOptions(**options)).info["adapter_type"] == expected
-
-
-def test_accelerated_means_hardware(gpu):
-    is_hardware = gpu.info["adapter_type"] != "CPU"
-    assert gpu.accelerated == is_hardware == has_hardware_adapter(BackendOptions())
-    assert not has_hardware_adapter(BackendOptions(accelerated=False))
-
-
-def test_with_no_adapter_the_error_says_what_to_install(tmp_path):
-    source = """
-import nnapi
-from nnapi.backends import BackendOptions, webgpu
-print(webgpu.has_hardware_adapter(BackendOptions()))
-try:
-    nnapi.create_context("webgpu")
-except nnapi.NotSupportedError as error:
-    print(error)
-"""
-    missing = str(tmp_path / "none.json")
-    environment = os.environ | {"VK_DRIVER_FILES": missing, "VK_ICD_FILENAMES": missing}
-    done = python("-c", source, env=environment)
-    assert done.stderr == ""
-    assert done.stdout.startswith("False\nno WebGPU adapter")
-    assert "mesa-vulkan-drivers" in done.stdout
 
 
 def test_device_must_be_a_device():
@@ -114,6 +69,53 @@ def test_dispatch_follows_whichever_tensors_it_is_given(gpu, shape):
     assert (gpu.read_tensor(c) == 15).all()
 
 
+@pytest.mark.parametrize("ending", ["rebinding", "the graph's release", "an input's release"])
+def test_the_command_buffer_left_over_changes_no_tensor_and_is_freed(gpu, ending):
+    shape = (512, 1024)  # large enough to be bound in place
+    gc.collect()
+    before = wgpu.diagnostics.wgpu_native_counts.get_dict()["CommandBuffer"]
+    with affine(gpu, shape) as graph, shared_tensor(gpu, shape) as y:
+        x = shared_tensor(gpu, shape)
+        for _ in range(5):
+            gpu.dispatch(graph, {"x": x}, {"y": y})
+        assert wgpu.diagnostics.wgpu_native_counts.get_dict()["CommandBuffer"] != before
+        gpu.write_tensor(y, np.full(shape, 7, np.float32))
+        if ending == "rebinding":
+            gpu.dispatch(graph, {"x": y}, {"y": x})
+        else:
+            (graph if "graph" in ending else x).destroy()
+        assert (gpu.read_tensor(y) == 7).all()
+        assert wgpu.diagnostics.wgpu_native_counts.get_dict()["CommandBuffer"] == before
+
+
+def test_a_software_adapter_gets_a_long_run_in_pieces(monkeypatch):
+    batches, submit = [], WgpuDriver.submit
+    monkeypatch.setattr(WgpuDriver, "submit", lambda *call: (batches.append(1), submit(*call)))
+    with nnapi.create_context("webgpu", accelerated=False) as context:
+        flip = lambda b, x: b.cumulative_sum(b.reverse(x), 1)  # noqa: E731
+        graph, inputs = build(context, lambda b, x: flip(b, flip(b, x) + x), normal(1 << 16, 2))
+        batches.clear()
+        (x,), y = inputs.values(), context.compute(graph, inputs)["y"]
+    assert len(batches) > 1
+    np.testing.assert_allclose(y, np.flip(np.flip(x).cumsum(1) + x).cumsum(1), atol=1e-5)
+
+
+def test_checked_contexts_compile_shaders_with_bounds_checks(monkeypatch):
+    device, compiled = plain_device(), []
+    standard = device.create_shader_module
+    monkeypatch.setattr(
+        device, "create_shader_module", lambda code: compiled.append(code) or standard(code=code)
+    )
+    monkeypatch.delenv("NNAPI_CHECKED", raising=False)
+    unchecked = nnapi.create_context(device=device)
+    affine(unchecked)
+    assert not compiled
+    monkeypatch.setenv("NNAPI_CHECKED", "1")
+    checked = nnapi.create_context(device=device)
+    assert (checked.compute(affine(checked), {"x": ONES})["y"] == 3).all()
+    assert compiled
+
+
 def test_activations_reuse_memory(gpu):
     def chain(builder, x):
         for _ in range(50):
@@ -124,11 +126,15 @@ def test_activations_reuse_memory(gpu):
     assert changes(gpu, lambda: kept.append(build(gpu, chain, x)))["live_bytes"] < 7 * x.nbytes
 
 
-def test_cycles_leave_nothing_behind(gpu):
+@pytest.mark.parametrize("runs", [1, 5], ids=["once", "encoded ahead"])
+def test_cycles_leave_nothing_behind(gpu, runs):
     def cycles():
-        for _ in range(100):
-            gpu.compute(affine(gpu), {"x": ONES})
-            gpu.read_tensor(shared_tensor(gpu))
+        for _ in range(20):
+            graph, x, y = affine(gpu), shared_tensor(gpu), shared_tensor(gpu)
+            for _ in range(runs):
+                gpu.compute(graph, {"x": ONES})
+                gpu.dispatch(graph, {"x": x}, {"y": y})
+            gpu.read_tensor(y)
 
     cycles()
     objects = wgpu.diagnostics.wgpu_native_counts.get_dict()
@@ -202,7 +208,8 @@ def test_a_lost_device_loses_the_context_quietly(use, caplog):
         "allocate": lambda: shared_tensor(context),
         "build": lambda: affine(context),
     }
-    uses[use]()
+    for _ in range(5):  # so that a command buffer is waiting
+        uses[use]()
     device.destroy()
     with pytest.raises(nnapi.OperationError, match="lost"):
         uses[use]()
