@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nnapi._compiler.view import View, coalesce
-from nnapi._graph.constant import Constant
+from nnapi._compiler.view import Buffer, View, coalesce
 from nnapi._graph.data_types import ITEM_SIZES
+from nnapi._graph.graph import Graph
 from nnapi.backends._packing import Copy, Packing
 from nnapi.backends.wasm._plan import Plan as WasmPlan
 from nnapi.backends.webgpu._plan import Allocation
@@ -18,15 +18,16 @@ from nnapi.backends.webgpu._plan import Plan as WebGPUPlan
 RUNTIME = Path(__file__).parent / "runtime"
 
 Json: TypeAlias = dict[str, Any]
-Identify: TypeAlias = Callable[[Constant], int | str]  # equal ids must mean equal data
+Identify: TypeAlias = Callable[[Buffer], int | str]  # equal ids must mean equal constants
 
 _BINDING_TYPES = {"uniform": "uniform", "read": "read-only-storage", "read_write": "storage"}
 _WIDEST_UNIT = 4  # JavaScript moves wider integers only as BigInt
 
 
-def describe_plan(plan: WasmPlan | WebGPUPlan, identify: Identify) -> Json:
-    """The plan, with its constants as ids by which the runner will ask for their bytes."""
-    return _wasm(plan, identify) if isinstance(plan, WasmPlan) else _webgpu(plan, identify)
+def describe_plan(graph: Graph, plan: WasmPlan | WebGPUPlan, identify: Identify) -> Json:
+    """The graph's plan, with constants as ids by which the runner will ask for their bytes."""
+    assert [*plan.inputs, *plan.outputs] == [*graph.inputs, *graph.outputs]
+    return _wasm(plan, identify) if isinstance(plan, WasmPlan) else _webgpu(graph, plan, identify)
 
 
 def _wasm(plan: WasmPlan, identify: Identify) -> Json:
@@ -43,7 +44,7 @@ def _wasm(plan: WasmPlan, identify: Identify) -> Json:
     }
 
 
-def _webgpu(plan: WebGPUPlan, identify: Identify) -> Json:
+def _webgpu(graph: Graph, plan: WebGPUPlan, identify: Identify) -> Json:
     return {
         "shaders": [
             {
@@ -56,8 +57,8 @@ def _webgpu(plan: WebGPUPlan, identify: Identify) -> Json:
         ],
         "buffers": [_allocation(allocation, identify) for allocation in plan.buffers],
         "launches": [(launch.shader, launch.ranges, launch.grid) for launch in plan.launches],
-        "inputs": list(plan.inputs.values()),
-        "outputs": list(plan.outputs.values()),
+        "inputs": [(plan.inputs[name], it.nbytes) for name, it in graph.inputs.items()],
+        "outputs": [(plan.outputs[name], it.nbytes) for name, it in graph.outputs.items()],
     }
 
 
@@ -83,7 +84,6 @@ def describe_packing(packing: Packing, identify: Identify) -> Json:
 
 def _copy(copy: Copy, identify: Identify) -> Json:
     """With its axes in the target's order, and in the widest units that it can move."""
-    assert copy.source.buffer.constant is not None
     target = copy.source._replace(strides=copy.strides, offset=copy.offset)
     order = target.memory_order()
     source, target = coalesce([_in_bytes(view.permute(order)) for view in (copy.source, target)])
@@ -94,7 +94,7 @@ def _copy(copy: Copy, identify: Identify) -> Json:
     source, target = coalesce([_in_units(view, unit) for view in (source, target)])
     padding = max(2 - source.rank, 0)
     described = {
-        "constant": identify(copy.source.buffer.constant),
+        "constant": identify(copy.source.buffer),
         "unit": unit,
         "shape": [*[1] * padding, *source.shape],
         "from": [*[0] * padding, *source.strides, source.offset],

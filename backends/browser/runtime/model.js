@@ -1,0 +1,111 @@
+// An exported model, as a page sees it. All the work is done by worker.js.
+
+import { FORMAT } from "./manifest.js";
+import { startThread } from "./platform.js";
+import { failure } from "./runner.js";
+import { finishOutputs, prepareInputs } from "./tensors.js";
+
+/** @import { LoadOptions, Model } from "./api.js" */
+/** @import { Manifest } from "./manifest.js" */
+
+/**
+ * @param {Manifest} manifest
+ * @param {LoadOptions} [options]
+ * @returns {Promise<Model>}
+ */
+export async function loadModel(manifest, options = {}) {
+  if (manifest.format !== FORMAT) {
+    const problem = `this export has format ${manifest.format}, and its runtime reads ${FORMAT}`;
+    throw failure("NotSupportedError", `${problem}; export the model again`);
+  }
+  const { onProgress, ...choices } = checkedOptions(options, Object.keys(manifest.backends));
+  const worker = new Connection(onProgress);
+  const { backend, info } = await worker.call("load", [manifest, choices]).catch((error) => {
+    worker.close(error);
+    throw error;
+  });
+
+  /** @param {string} method @param {Parameters<Model["run"]>[0]} inputs */
+  async function send(method, inputs) {
+    worker.check();
+    const { index, data } = prepareInputs(manifest.sizes, inputs);
+    const buffers = data.map(({ buffer }) => buffer);
+    return [manifest.sizes[index], await worker.call(method, [index, data], buffers)];
+  }
+
+  return {
+    backend,
+    info,
+    sizes: structuredClone(manifest.sizes.map(({ inputs, outputs }) => ({ inputs, outputs }))),
+    run: (inputs) => send("run", inputs).then(([size, results]) => finishOutputs(size, results)),
+    profile: (inputs) => send("profile", inputs).then(([, steps]) => steps),
+    destroy: () => worker.close(failure("InvalidStateError", "the model was destroyed")),
+  };
+}
+
+/** @param {LoadOptions} options @param {string[]} backends */
+function checkedOptions(options, backends) {
+  if (typeof options !== "object") {
+    throw new TypeError(`expected options such as { backend: "wasm" }, got a ${typeof options}`);
+  }
+  const { backend = "auto", threads, onProgress = () => {}, ...others } = options;
+  for (const name of Object.keys(others)) {
+    throw new TypeError(`unknown option "${name}"; there are backend, threads and onProgress`);
+  }
+  if (backend !== "auto" && !backends.includes(backend)) {
+    throw new TypeError(`backend is "${backend}"; choose from auto, ${backends.join(", ")}`);
+  }
+  if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1)) {
+    throw new TypeError(`threads must be a whole number from 1 up, got ${threads}`);
+  }
+  if (typeof onProgress !== "function") throw new TypeError("onProgress must be a function");
+  return { backend, threads, onProgress };
+}
+
+/** Calls to the worker, which answers them in order. */
+class Connection {
+  /** @type {{resolve: (result: any) => void, reject: (error: Error) => void}[]} */
+  #waiting = [];
+  /** @type {Error | undefined} */
+  #ended;
+  #thread;
+
+  /** @param {NonNullable<LoadOptions["onProgress"]>} onProgress */
+  constructor(onProgress) {
+    this.#thread = startThread(
+      () => new Worker(new URL("./worker.js", import.meta.url), { type: "module" }),
+      "worker.js",
+      (message) => (message.progress ? onProgress(message.progress) : this.#settle(message)),
+      (cause) => this.close(failure("LostError", `the model's worker failed: ${cause}`)),
+    );
+  }
+
+  check() {
+    if (this.#ended) throw this.#ended;
+  }
+
+  /**
+   * @param {string} method @param {unknown[]} values @param {Transferable[]} [transfer]
+   * @returns {Promise<any>}
+   */
+  call(method, values, transfer) {
+    this.#thread.post({ method, values }, transfer);
+    this.#thread.keepAlive(true);
+    return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));
+  }
+
+  /** @param {Error} reason */
+  close(reason) {
+    this.#ended = reason;
+    this.#thread.terminate();
+    for (const { reject } of this.#waiting.splice(0)) reject(reason);
+  }
+
+  /** @param {{result?: unknown, error?: {name: any, message: string}}} answer */
+  #settle({ result, error }) {
+    const call = this.#waiting.shift();
+    this.#thread.keepAlive(this.#waiting.length > 0);
+    if (error) call?.reject(failure(error.name, error.message));
+    else call?.resolve(result);
+  }
+}

@@ -1,0 +1,124 @@
+"""Puts an export together. backends/browser/runtime/manifest.js describes what model.js holds."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from nnapi._api.backend_choice import create_context
+from nnapi._errors import NotSupportedError
+from nnapi._export.folder import Draft, drafting
+from nnapi._export.formats import Format
+from nnapi._export.reference import write_reference
+from nnapi._export.sizes import Size
+from nnapi._export.weights import Weights
+from nnapi._onnx.translator import StaticGraph
+from nnapi._text import printable, strict_json
+from nnapi.backends.browser._wire import RUNTIME, Json
+
+FORMAT = 1
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("nnapi._export"),
+    autoescape=jinja2.select_autoescape(["html"]),
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+class Summary(NamedTuple):
+    sizes: Sequence[Size]
+    weight_bytes: int
+    refusals: dict[str, str]  # why the export has no plans for a backend
+
+
+def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -> Summary:
+    with drafting(folder) as draft:
+        weights = Weights()
+        plans, refusals = _plan(sizes, kind, weights)
+        blocks, constants = weights.write(draft)
+
+        def store_plans(backend: str) -> Json:
+            text = strict_json({"plans": plans[backend], "constants": constants})
+            return {"plans": draft.store(f"{backend}-plans.bin", text.encode(), deflate=True)}
+
+        manifest = {
+            "format": FORMAT,
+            "sizes": [_describe_size(size.static) for size in sizes],
+            "backends": {
+                backend: store_plans(backend) if backend in plans else {"refusal": refusals[backend]}
+                for backend in kind.planners
+            },
+            "weights": blocks,
+            **kind.write_extras(draft),
+        }
+        with create_context("onnxruntime") as context:
+            references = [write_reference(draft, size, context) for size in sizes]
+        fields = {
+            "name": printable(name),
+            "runtime": _write_runtime(draft),
+            "manifest": _with_resolved_urls(strict_json(manifest)),
+            "size": sizes[0].static,
+            "backends": list(kind.planners)[::-1],  # the surest first
+            "references": references,
+        }
+        draft.write("package.json", b'{ "type": "module" }\n')  # for Node.js
+        for template in ("model.d.ts.jinja", "model.js.jinja", "index.html"):
+            text = _TEMPLATES.get_template(template).render(fields)
+            draft.write(template.removesuffix(".jinja"), text.encode())
+    weight_bytes = sum(piece["bytes"] for block in blocks for piece in block["pieces"])
+    return Summary(sizes, weight_bytes, refusals)
+
+
+def _plan(
+    sizes: Sequence[Size], kind: Format, weights: Weights
+) -> tuple[dict[str, list[Json]], dict[str, str]]:
+    """Each backend's plans, or its reason for having none. At least one must have them."""
+    plans, refusals = {}, {}
+    for backend, planner in kind.planners.items():
+        try:
+            plans[backend] = [planner(size.static.graph, weights.identify) for size in sizes]
+        except NotSupportedError as reason:
+            refusals[backend] = str(reason)
+    if not plans:
+        raise NotSupportedError("\n".join(f"{it}: {reason}" for it, reason in refusals.items()))
+    return plans, refusals
+
+
+def _describe_size(static: StaticGraph) -> Json:
+    inputs, outputs = (
+        [{"name": name, "shape": shape, "dataType": kind} for name, (shape, kind) in it.items()]
+        for it in (static.inputs, static.outputs)
+    )
+    return {
+        "inputs": inputs,
+        "outputs": outputs,
+        "fed": [(name, value.data_type) for name, value in static.graph.inputs.items()],
+        "computed": [(name, value.data_type) for name, value in static.graph.outputs.items()],
+        "bounds": [
+            {
+                "tensor": bound.tensor,
+                "sizes": bound.sizes,
+                "fromEnd": bound.from_end,
+                "node": f"the {bound.op} node {bound.label!r}",
+            }
+            for bound in static.bounds
+        ],
+    }
+
+
+def _with_resolved_urls(manifest: str) -> str:
+    """Bundlers find a module's files by this form. No name matches, as its quotes are escaped."""
+    return re.sub(r'"url": "([\w./-]+)"', r'"url": new URL("./\1", import.meta.url).href', manifest)
+
+
+def _write_runtime(draft: Draft) -> str:
+    """Into a folder named by its content, so that no cache can pair it with other plans."""
+    files = {path.name: path.read_bytes() for path in sorted(RUNTIME.glob("*.[jt]s"))}
+    folder = f"runtime-{hashlib.sha256(b''.join(files.values())).hexdigest()[:12]}"
+    for name, data in files.items():
+        draft.write(f"{folder}/{name}", data)
+    return folder
