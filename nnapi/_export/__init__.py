@@ -40,8 +40,9 @@ def export_with_summary(
             raise TypeError("a graph's shapes are fixed, so dims= is for ONNX models only")
         name, sizes = target.name, [size_of_graph(subject._graph)]
     else:
-
-        translator = subject._translator if isinstance(subject, OnnxModel) else Translator.read(subject)
+        translator = (
+            subject._translator if isinstance(subject, OnnxModel) else Translator.read(subject)
+        )
         name = Path(translator.source.name).name  # the page is public, and the path may not be
         sizes = sizes_of_model(translator, {} if dims is None else dims)
     return write_export(name, sizes, target, FORMATS[format_name])

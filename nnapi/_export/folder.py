@@ -106,7 +106,9 @@ def _digest(path: Path) -> str:
 def _merge(draft: Draft, folder: Path, old: dict[str, str], scratch: Path) -> None:
     """Files move in the order written, so model.js changes only when all it names is there."""
     present = {
-        name: _digest(folder / name) for name in draft.digests | old if os.path.lexists(folder / name)
+        name: _digest(folder / name)
+        for name in draft.digests | old
+        if os.path.lexists(folder / name)
     }
     changing = [name for name, digest in draft.digests.items() if present.get(name) != digest]
     for name in changing:

@@ -9,7 +9,7 @@ from nnapi._graph.graph import Graph, describe_nodes
 from nnapi.backends.browser._wire import Identify, Json, describe_plan
 from nnapi.backends.wasm import _planner as wasm
 from nnapi.backends.wasm._detection import VARIANTS
-from nnapi.backends.wasm._plan import LinkedStep
+from nnapi.backends.wasm._plan import PlannedStep
 from nnapi.backends.webgpu import _planner as webgpu
 from nnapi.backends.webgpu._limits import DEFAULT_LIMITS
 from nnapi.backends.webgpu._plan import PlannedLaunch
@@ -30,7 +30,7 @@ def _plan_wasm(graph: Graph, identify: Identify) -> Json:
     return {"plan": describe_plan(graph, plan, identify), "steps": _step_names(plan.steps)}
 
 
-def _step_names(steps: Iterable[LinkedStep | PlannedLaunch]) -> list[tuple[str, str, int]]:
+def _step_names(steps: Iterable[PlannedStep | PlannedLaunch]) -> list[tuple[str, str, int]]:
     return [(step.kernel, describe_nodes(step.nodes), step.flops) for step in steps]
 
 

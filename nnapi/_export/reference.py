@@ -6,9 +6,9 @@ from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._export.folder import Draft
 from nnapi._export.sizes import Size
-from nnapi._graph.data_types import Array
-from nnapi._graph.graph import Graph
-from nnapi._onnx.sample_inputs import seeded_inputs
+from nnapi._graph.data_types import PACKED_TYPES, Array, Shape
+from nnapi._graph.graph import Graph, Value
+from nnapi._onnx.sample_inputs import _index_limits, _seeded
 from nnapi.backends.browser._wire import Json
 
 _MOST_KEPT = 1 << 16  # elements of an output; a larger one is sampled evenly
@@ -17,30 +17,43 @@ _ALIGNMENT = 8
 
 def write_reference(draft: Draft, size: Size, context: MLContext) -> Json:
     static, graph = size.static, size.static.graph
-    inputs = seeded_inputs(graph, static.inputs)
+    random, limits = np.random.default_rng(0), _index_limits(graph)
+    inputs = {
+        name: _seeded(np.ones(*_in_javascript(*it)), limits.get(name), random)
+        for name, it in static.inputs.items()
+    }
     with MLGraph(context, graph) as compiled:
-        fed = {name: inputs[name].astype(it.data_type) for name, it in graph.inputs.items()}
+        fed = {name: inputs[name].astype(it.stored.data_type) for name, it in graph.inputs.items()}
         results = context.compute(compiled, fed)
+    results = {name: graph.outputs[name].packed(array) for name, array in results.items()}
     data = bytearray()
 
-    def add(array: Array, data_type: str) -> tuple[int, int]:
+    def add(array: Array) -> tuple[int, int]:
         data.extend(bytes(-len(data) % _ALIGNMENT))
         offset = len(data)
-        data.extend(array.astype("float32" if data_type == "bfloat16" else data_type).tobytes())
+        data.extend(array.tobytes())
         return offset, array.size
 
-    def add_output(name: str, data_type: str) -> tuple[int, int, int]:
-        elements = results.get(name, np.empty(0)).reshape(-1)
+    def add_output(name: str) -> tuple[int, int, int]:
+        _, data_type = _in_javascript(*static.outputs[name])
+        elements = results.get(name, np.empty(0)).reshape(-1).astype(data_type, copy=False)
         step = elements.size // _MOST_KEPT | 1  # odd, so that it does not keep to some columns
-        return *add(elements[::step], data_type), step
+        return *add(elements[::step]), step
 
     return {
         "label": size.label,
         "tolerance": _tolerance(graph),
-        "inputs": [add(inputs[name], kind) for name, (_, kind) in static.inputs.items()],
-        "outputs": [add_output(name, kind) for name, (_, kind) in static.outputs.items()],
+        "inputs": list(map(add, inputs.values())),
+        "outputs": list(map(add_output, static.outputs)),
         "data": draft.store("reference.bin", data),
     }
+
+
+def _in_javascript(shape: Shape, data_type: str) -> tuple[Shape, str]:
+    """The array that holds such a tensor on a page."""
+    if data_type in PACKED_TYPES:
+        return Value(shape, data_type).stored.shape, "uint8"
+    return shape, "float32" if data_type == "bfloat16" else data_type
 
 
 def _tolerance(graph: Graph) -> float:

@@ -54,7 +54,7 @@ def _labelled(varying: Mapping[str, int], static: StaticGraph) -> Size:
 
 
 def _axes(name: str, spec: TensorSpec) -> list[list[str]]:
-    """Each size as the terms of a sum, as in "past_length + 1". One with no name is `NAME[AXIS]`."""
+    """Each size as a sum's terms, as in "past_length + 1". A nameless one is `NAME[AXIS]`."""
     if spec.shape is None:
         raise TypeError(
             f"the model states no shape for the input {name!r}; export model.graph(shapes) instead"

@@ -10,7 +10,6 @@ import numpy as np
 from nnapi._compiler.passes.fold_constants import Recipe
 from nnapi._compiler.view import Buffer
 from nnapi._export.folder import Draft
-from nnapi._graph.data_types import ITEM_SIZES
 from nnapi.backends._packing import Packing
 from nnapi.backends.browser._wire import Json, describe_packing
 
@@ -114,7 +113,7 @@ def _is_copy(recipe: Recipe, data_type: str) -> bool:
 def _computable(buffer: Buffer) -> Recipe | None:
     """The constant's recipe, if weights.js can follow it."""
     recipe = buffer.constant
-    if not isinstance(recipe, Recipe) or any(it.data_type not in ITEM_SIZES for it in recipe.views):
+    if not isinstance(recipe, Recipe):
         return None
     if _is_copy(recipe, buffer.data_type):
         return recipe

@@ -49,7 +49,9 @@ def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -
             "format": FORMAT,
             "sizes": [_describe_size(size.static) for size in sizes],
             "backends": {
-                backend: store_plans(backend) if backend in plans else {"refusal": refusals[backend]}
+                backend: store_plans(backend)
+                if backend in plans
+                else {"refusal": refusals[backend]}
                 for backend in kind.planners
             },
             "weights": blocks,

@@ -9,6 +9,9 @@ export interface Arrays {
   float16: Float16s | Uint16Array;
   float64: Float64Array;
   bfloat16: Float32Array;
+  /** Two elements to a byte, the first in the low bits, as in WebNN. */
+  int4: Uint8Array;
+  uint4: Uint8Array;
   int8: Int8Array;
   uint8: Uint8Array | Uint8ClampedArray;
   int16: Int16Array;

@@ -10,6 +10,8 @@ export const ARRAYS = {
   float16: globalThis.Float16Array ?? Uint16Array,
   float64: Float64Array,
   bfloat16: Float32Array,
+  int4: Uint8Array,
+  uint4: Uint8Array,
   int8: Int8Array,
   uint8: Uint8Array,
   int16: Int16Array,
@@ -101,9 +103,11 @@ function checkTensor(name, dataType, tensor) {
   if (!Array.isArray(shape) || !shape.every((size) => Number.isInteger(size) && size >= 0)) {
     throw wrong("its shape must be an array of whole numbers");
   }
-  const count = elementCount(shape);
+  const count = Math.ceil(elementCount(shape) / (dataType.endsWith("int4") ? 2 : 1));
   if (data.length !== count) {
-    throw wrong(`the shape [${shape.join(", ")}] needs ${count} elements, got ${data.length}`);
+    throw wrong(
+      `the shape [${shape.join(", ")}] needs data of length ${count}, got ${data.length}`,
+    );
   }
   if (dataType === "bool" && data.some((/** @type {number} */ value) => value > 1)) {
     throw wrong("bool data must be zeros and ones");

@@ -101,7 +101,9 @@ async function evaluate({ loads, code, dataType }, constant) {
     results.push(result);
   }
   const last = results[results.length - 1];
-  return new Uint8Array((last instanceof ARRAYS[dataType] ? last : new ARRAYS[dataType](last)).buffer);
+  return new Uint8Array(
+    (last instanceof ARRAYS[dataType] ? last : new ARRAYS[dataType](last)).buffer,
+  );
 }
 
 /** @param {Uint8Array} bytes @param {DataType} dataType @param {Float32Array} target */

@@ -48,7 +48,12 @@ const METHODS = {
     const { graph, steps } = sizes[index];
     const times = await graph.profile(inputs);
     return {
-      result: steps.map(([kernel, nodes, flops], i) => ({ kernel, nodes, flops, seconds: times[i] })),
+      result: steps.map(([kernel, nodes, flops], i) => ({
+        kernel,
+        nodes,
+        flops,
+        seconds: times[i],
+      })),
     };
   },
 };
@@ -58,7 +63,8 @@ const METHODS = {
  * @param {Manifest} manifest @param {Choices} choices @param {Promise<Bytes>[]} blocks
  */
 async function startBest(manifest, choices, blocks) {
-  const candidates = choices.backend === "auto" ? Object.keys(manifest.backends) : [choices.backend];
+  const candidates =
+    choices.backend === "auto" ? Object.keys(manifest.backends) : [choices.backend];
   /** @type {Record<string, string>} */
   const reasons = {};
   for (const backend of candidates) {
