@@ -15,6 +15,7 @@ from nnapi._errors import InvalidStateError, MLError, NotSupportedError, Operati
 if TYPE_CHECKING:
     from nnapi import image, testing
     from nnapi._diff import DiffReport, diff
+    from nnapi._export import export
     from nnapi._onnx import OnnxModel, load_onnx
 
 __version__ = "0.1.0"
@@ -34,6 +35,7 @@ __all__ = [
     "OperationError",
     "create_context",
     "diff",
+    "export",
     "image",
     "load_onnx",
     "testing",
@@ -41,7 +43,13 @@ __all__ = [
 
 # These bring in ONNX or Pillow, so they load on first use.
 _LAZY_MODULES = ("image", "testing")
-_LAZY_NAMES = {"DiffReport": "_diff", "diff": "_diff", "OnnxModel": "_onnx", "load_onnx": "_onnx"}
+_LAZY_NAMES = {
+    "DiffReport": "_diff",
+    "diff": "_diff",
+    "export": "_export",
+    "OnnxModel": "_onnx",
+    "load_onnx": "_onnx",
+}
 
 if not TYPE_CHECKING:
 

@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "run an ONNX model on arrays or on a folder of images",
     "diff": "compare backends on a model, and name the nodes where they disagree",
     "bench": "time a model on each backend",
+    "export": "write a model as static files that a web page runs",
     "conform": "test backends against the conformance cases",
 }
 

@@ -14,7 +14,8 @@ LAYERS = [
     ("_decoding",),
     ("_api",),
     ("_onnx",),
-    ("image", "_diff", "_export"),
+    ("image", "_diff"),
+    ("_export",),
     ("_conform", "_fuzz", "_serve", "testing"),
     ("_cli", "__main__"),
 ]
