@@ -118,6 +118,23 @@ class Scatter(Step):
         return (self.base, self.indices, self.updates)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScatterReduce(Step):
+    """`output = base`, then `output[indices[c], i] = op(output[indices[c], i], updates[c, i])`.
+
+    `op` is as in a map, on float32 or int32. The values of `c` may be taken in any order.
+    """
+
+    op: Literal["add", "mul", "max", "min"]
+    base: View  # [size, inner]
+    indices: View  # [count], int32 in [0, size)
+    updates: View  # [count, inner]
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return (self.base, self.indices, self.updates)
+
+
 ReduceKind = Literal["sum", "mean", "product", "max", "min", "arg_max", "arg_min"]
 
 

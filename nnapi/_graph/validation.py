@@ -9,7 +9,7 @@ from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import data_type_name
 from nnapi._graph.graph import Graph, Node, Value
 from nnapi._graph.limits import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNROLLED_STEPS
-from nnapi._graph.operators import OPERATORS
+from nnapi._graph.operators import NODE_OPERATORS
 from nnapi._graph.operators.arguments import convert, positive, sequence
 from nnapi._graph.operators.definition import Accepts, Call
 from nnapi._graph.operators.recurrent import unrolled_steps
@@ -64,7 +64,7 @@ def make_node(
     max_bytes: int = MAX_TENSOR_BYTES,
 ) -> Node:
     """Validate a call that gives every option. A node's own `options` are accepted again."""
-    operator = OPERATORS[op]
+    operator = NODE_OPERATORS[op]
     try:
         converted = {
             name: convert(name, converter, options[name])

@@ -64,6 +64,13 @@ def _inverse_of(gather: Callable[[Node, Array, Array], Array]) -> Callable[..., 
     return scatter
 
 
+def _scatter_reduce(node: Node, input: Array, indices: Array, updates: Array) -> Array:
+    combine = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+    result = input.copy()
+    combine[node.options["reduction"]].at(result, _positions(indices, len(input)), updates)
+    return result
+
+
 FORMULAS: dict[str, Callable[..., Any]] = {
     "concat": lambda node, **inputs: np.concatenate([*inputs.values()], node.options["axis"]),
     "expand": lambda node, input: np.broadcast_to(input, node.options["new_shape"]),
@@ -75,6 +82,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "reverse": lambda node, input: np.flip(input, node.options["axes"]),
     "scatter_elements": _inverse_of(_gather_elements),
     "scatter_nd": _inverse_of(_gather_nd),
+    "scatter_reduce": _scatter_reduce,
     "slice": _slice,
     "split": _split,
     "tile": lambda node, input: np.tile(input, node.options["repetitions"]),

@@ -4,7 +4,7 @@ import math
 
 from nnapi._compiler.expression import Expression, apply, cast, clamp, load, select
 from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule, along
-from nnapi._compiler.program import Gather, Scatter
+from nnapi._compiler.program import Gather, Scatter, ScatterReduce
 from nnapi._compiler.view import View
 
 
@@ -69,7 +69,20 @@ def _scatter(emitter: Emitter, operands: Operands, base: View, indices: View) ->
     return emitter.emit(Scatter, output, base=base, indices=indices, updates=updates)
 
 
+def _scatter_reduce(emitter: Emitter, operands: Operands) -> Result:
+    base = emitter.dense(operands["input"])
+    return emitter.emit(
+        ScatterReduce,
+        View.new(base.data_type, base.shape),
+        op=emitter.options["reduction"],
+        base=base,
+        indices=emitter.map(_in_range(operands["indices"], base.shape[0])),
+        updates=emitter.dense(operands["updates"]),
+    )
+
+
 RULES: dict[str, Rule] = {
+    "scatter_reduce": _scatter_reduce,
     "gather": _gather_slices,
     "gather_elements": lambda emitter, given: _gather(emitter, *_by_element(emitter, given)),
     "gather_nd": lambda emitter, given: _gather(emitter, *_by_coordinates(emitter, given)),

@@ -16,3 +16,6 @@ _FAMILIES = (elementwise, indexing, matrices, movement, recurrent, reductions, w
 OPERATORS: dict[str, Operator] = dict(
     sorted(entry for family in _FAMILIES for entry in family.OPERATORS.items())
 )
+
+# With those that only the importer records, since WebNN's own would take quadratic memory.
+NODE_OPERATORS = {**OPERATORS, "scatter_reduce": indexing.SCATTER_REDUCE}

@@ -2,7 +2,7 @@
 
 from nnapi._graph.data_types import Shape
 from nnapi._graph.graph import Value
-from nnapi._graph.operators.arguments import unsigned
+from nnapi._graph.operators.arguments import one_of, unsigned
 from nnapi._graph.operators.definition import ANY, Accepts, Call, Operator, Rule, require
 from nnapi._graph.operators.movement import with_size
 
@@ -38,6 +38,22 @@ def _inverse_of(gather: Rule) -> Rule:
 
     return rule
 
+
+def _scatter_reduce(call: Call) -> list[Value]:
+    call.require_shapes(updates=(*call.inputs["indices"].shape, call.first.shape[1]))
+    return call.result(call.first.shape)
+
+
+_ROWS = Accepts(("float32", "int32")).rank(2)
+
+# Each row of `updates` is combined, by the WebNN operator named by `reduction`, with the row of
+# `input` that `gather` would read at its index. Updates of one row may be applied in any order.
+SCATTER_REDUCE = Operator(
+    {"input": _ROWS, "indices": _INDICES.rank(1), "updates": _ROWS.like("input")},
+    {"output": _ROWS},
+    _scatter_reduce,
+    {"reduction": one_of("add", "mul", "max", "min")},
+)
 
 OPERATORS = {
     "gather": Operator(
