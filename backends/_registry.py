@@ -12,8 +12,9 @@ _Loader = Callable[[], Callable[[BackendOptions], Backend]]
 _GROUP = "nnapi.backends"
 _BUILT_IN: dict[str, _Loader] = {
     name: partial(resolve_name, f"nnapi.backends.{name}:open_backend")
-    for name in ("onnxruntime", "wasm", "webgpu")
+    for name in ("onnxruntime", "wasm", "webgpu", "browser")
 }
+_ONLY_WHEN_NAMED = ("browser",)  # it starts another program
 
 
 def _all_backends() -> dict[str, _Loader]:
@@ -23,14 +24,16 @@ def _all_backends() -> dict[str, _Loader]:
 
 
 def backend_names() -> list[str]:
-    """The built-in backends, then those that other packages register."""
-    return list(dict.fromkeys([*_BUILT_IN, *_all_backends()]))
+    """Those that the tools use by default: the built-in ones, then those of other packages."""
+    names = dict.fromkeys([*_BUILT_IN, *_all_backends()])
+    return [name for name in names if name not in _ONLY_WHEN_NAMED]
 
 
 def open_backend(name: str, options: BackendOptions) -> Backend:
     load = (_BUILT_IN.get(name) or _all_backends().get(name)) if isinstance(name, str) else None
     if load is None:
-        raise TypeError(f"unknown backend {name!r}; choose from {', '.join(backend_names())}")
+        known = ", ".join([*backend_names(), *_ONLY_WHEN_NAMED])
+        raise TypeError(f"unknown backend {name!r}; choose from {known}")
     try:
         return load()(options)
     except ImportError as error:

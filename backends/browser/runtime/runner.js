@@ -19,7 +19,7 @@
  * @typedef {object} Runner
  * @property {{description: string} & Record<string, any>} info What was detected and chosen.
  * @property {Promise<string>} lost Gives the cause, once the runner cannot be used again.
- * @property {(bytes: number) => Promise<Tensor>} allocate Zeroed.
+ * @property {(bytes: number, descriptor?: object) => Promise<Tensor>} allocate Zeroed.
  * @property {(tensor: Tensor, data: Bytes) => Promise<void>} write
  * @property {(tensor: Tensor) => Promise<Bytes>} read
  * @property {(tensor: Tensor) => void} release
