@@ -172,6 +172,11 @@ class MLContext(Destroyable):
         value = checked_value(array.shape, array.dtype, self._max_tensor_bytes)
         return MLTensor(self, Value(value.shape, value.data_type, Constant.of(array)))
 
+    def _contents(self, tensor: MLTensor) -> Array:
+        """What a tensor holds, even if it is not readable."""
+        read = self._timeline.backend.read
+        return tensor._value.unpacked(self._timeline.call(lambda: read(tensor._handle())))
+
     def _profile(self, graph: MLGraph, inputs: Mapping[str, Any]) -> list[StepTime]:
         arrays = self._host_inputs(graph, inputs)
         return self._timeline.call(lambda: graph._executable().profile(arrays))
