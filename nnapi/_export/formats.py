@@ -1,11 +1,13 @@
 """What each format of export runs on, and how it plans a graph for each of those backends."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from typing import NamedTuple
 
 from nnapi._export.folder import Draft
 from nnapi._graph.graph import Graph, describe_nodes
+from nnapi.backends.browser._webnn import describe_graph
 from nnapi.backends.browser._wire import Identify, Json, describe_plan
 from nnapi.backends.wasm import _planner as wasm
 from nnapi.backends.wasm._detection import VARIANTS
@@ -17,7 +19,8 @@ from nnapi.backends.webgpu._plan import PlannedLaunch
 
 class Format(NamedTuple):
     planners: Mapping[str, Callable[[Graph, Identify], Json]]  # by backend, best first
-    write_extras: Callable[[Draft], Json]  # gives more fields for the manifest
+    # Given each backend's plans before they are stored, it gives more fields for the manifest.
+    write_extras: Callable[[Draft, Mapping[str, list[Json]]], Json]
 
 
 def _plan_webgpu(graph: Graph, identify: Identify) -> Json:
@@ -30,14 +33,32 @@ def _plan_wasm(graph: Graph, identify: Identify) -> Json:
     return {"plan": describe_plan(graph, plan, identify), "steps": _step_names(plan.steps)}
 
 
+def _plan_webnn(graph: Graph, identify: Identify) -> Json:
+    return {"plan": describe_graph(graph, identify), "steps": [("dispatch", "all", 0)]}
+
+
 def _step_names(steps: Iterable[PlannedStep | PlannedLaunch]) -> list[tuple[str, str, int]]:
     return [(step.kernel, describe_nodes(step.nodes), step.flops) for step in steps]
 
 
-def _write_binaries(draft: Draft) -> Json:
+def _write_binaries(draft: Draft, plans: Mapping[str, list[Json]]) -> Json:
     folder = resources.files("nnapi.wasm")
     files = {variant: folder / f"{variant}.wasm" for variant in VARIANTS}
     return {"binaries": {name: draft.store(it.name, it.read_bytes()) for name, it in files.items()}}
 
 
-FORMATS = {"web": Format({"webgpu": _plan_webgpu, "wasm": _plan_wasm}, _write_binaries)}
+def _write_graphs(draft: Draft, plans: Mapping[str, list[Json]]) -> Json:
+    """Moves each size's source to a module, named by content so that no cache mixes exports."""
+    names = []
+    for index, planned in enumerate(plans["webnn"]):
+        source = planned["plan"].pop("source").encode()
+        planned["plan"]["graph"] = index
+        names.append(f"graph-{hashlib.sha256(source).hexdigest()[:12]}.js")
+        draft.write(names[-1], source)
+    return {"graphs": names}
+
+
+FORMATS = {
+    "web": Format({"webgpu": _plan_webgpu, "wasm": _plan_wasm}, _write_binaries),
+    "webnn": Format({"webnn": _plan_webnn}, _write_graphs),
+}

@@ -40,6 +40,7 @@ def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -
         weights = Weights()
         plans, refusals = _plan(sizes, kind, weights)
         blocks, constants = weights.write(draft)
+        extras = kind.write_extras(draft, plans)
 
         def store_plans(backend: str) -> Json:
             text = strict_json({"plans": plans[backend], "constants": constants})
@@ -55,7 +56,7 @@ def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -
                 for backend in kind.planners
             },
             "weights": blocks,
-            **kind.write_extras(draft),
+            **extras,
         }
         with create_context("onnxruntime") as context:
             references = [write_reference(draft, size, context) for size in sizes]
@@ -63,6 +64,7 @@ def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -
             "name": printable(name),
             "runtime": _write_runtime(draft),
             "manifest": _with_resolved_urls(strict_json(manifest)),
+            "graphs": extras.get("graphs"),
             "size": sizes[0].static,
             "backends": list(kind.planners)[::-1],  # the surest first
             "references": references,

@@ -44,7 +44,7 @@ export interface TensorInfo {
   dataType: DataType;
 }
 
-export type Backend = "webgpu" | "wasm";
+export type Backend = "webgpu" | "wasm" | "webnn";
 
 export interface LoadOptions {
   /** `"auto"`, the default, takes a hardware GPU if there is one, else WASM. */

@@ -16,7 +16,7 @@ import { ARRAYS, halfToFloat } from "./tensors.js";
  * @property {[offset: number, count: number, step: number][]} outputs Every `step`th element.
  */
 
-const TITLES = { wasm: "WASM", webgpu: "WebGPU" };
+const TITLES = { wasm: "WASM", webgpu: "WebGPU", webnn: "WebNN" };
 const MOST_TIMED_RUNS = 20;
 const TIMING_MILLISECONDS = 1000;
 

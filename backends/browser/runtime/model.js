@@ -1,4 +1,4 @@
-// An exported model, as a page sees it. All the work is done by worker.js.
+// An exported model, as a page sees it. All the work is done by loader.js, in a worker.
 
 import { FORMAT } from "./manifest.js";
 import { startThread } from "./platform.js";
@@ -7,19 +7,29 @@ import { finishOutputs, prepareInputs } from "./tensors.js";
 
 /** @import { LoadOptions, Model } from "./api.js" */
 /** @import { Manifest } from "./manifest.js" */
+/** @import { Thread } from "./platform.js" */
+
+/** @typedef {(onMessage: (message: any) => void, onFailure: (cause: string) => void) => Thread} Start */
+
+/** @type {Start} */
+function startWorker(onMessage, onFailure) {
+  const inBrowser = () => new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+  return startThread(inBrowser, "worker.js", onMessage, onFailure);
+}
 
 /**
  * @param {Manifest} manifest
  * @param {LoadOptions} [options]
+ * @param {Start} [start]
  * @returns {Promise<Model>}
  */
-export async function loadModel(manifest, options = {}) {
+export async function loadModel(manifest, options = {}, start = startWorker) {
   if (manifest.format !== FORMAT) {
     const problem = `this export has format ${manifest.format}, and its runtime reads ${FORMAT}`;
     throw failure("NotSupportedError", `${problem}; export the model again`);
   }
   const { onProgress, ...choices } = checkedOptions(options, Object.keys(manifest.backends));
-  const worker = new Connection(onProgress);
+  const worker = new Connection(start, onProgress);
   const { backend, info } = await worker.call("load", [manifest, choices]).catch((error) => {
     worker.close(error);
     throw error;
@@ -70,11 +80,9 @@ class Connection {
   #ended;
   #thread;
 
-  /** @param {NonNullable<LoadOptions["onProgress"]>} onProgress */
-  constructor(onProgress) {
-    this.#thread = startThread(
-      () => new Worker(new URL("./worker.js", import.meta.url), { type: "module" }),
-      "worker.js",
+  /** @param {Start} start @param {NonNullable<LoadOptions["onProgress"]>} onProgress */
+  constructor(start, onProgress) {
+    this.#thread = start(
       (message) => (message.progress ? onProgress(message.progress) : this.#settle(message)),
       (cause) => this.close(failure("LostError", `the model's worker failed: ${cause}`)),
     );

@@ -1,0 +1,112 @@
+// Loads an exported model onto a runner and runs it, answering the calls of model.js in order.
+
+import { download } from "./download.js";
+import { failure, messageOf } from "./runner.js";
+import { constantReader, downloadWeights } from "./weights.js";
+
+/** @import { Manifest } from "./manifest.js" */
+/** @import { Thread } from "./platform.js" */
+/** @import { Bytes, Graph, Runner } from "./runner.js" */
+
+/** @typedef {{backend: string, threads?: number}} Choices */
+/** @typedef {[kernel: string, nodes: string, flops: number]} StepName */
+/** @typedef {Record<string, (manifest: Manifest, choices: Choices) => Promise<Runner<any, any>>>} Openers */
+/** @typedef {(...values: any[]) => Promise<{result: unknown, transfer?: ArrayBuffer[]}>} Method */
+
+export class Loader {
+  /** @type {{graph: Graph<unknown>, steps: StepName[]}[]} */
+  #sizes = [];
+  #queue = Promise.resolve();
+  #openers;
+  #post;
+
+  /** @param {Openers} openers @param {Thread["post"]} post */
+  constructor(openers, post) {
+    this.#openers = openers;
+    this.#post = post;
+  }
+
+  /** @param {{method: "load" | "run" | "profile", values: unknown[]}} call */
+  answer({ method, values }) {
+    this.#queue = this.#queue.then(async () => {
+      try {
+        const { result, transfer } = await /** @type {Method} */ (this[method])(...values);
+        this.#post({ result }, transfer);
+      } catch (error) {
+        const { name } = /** @type {Error} */ (error);
+        this.#post({ error: { name, message: messageOf(error) } });
+      }
+    });
+  }
+
+  /** @param {Manifest} manifest @param {Choices} choices */
+  async load(manifest, choices) {
+    const blocks = downloadWeights(manifest.weights, (progress) => this.#post({ progress }));
+    const [result] = await Promise.all([this.#startBest(manifest, choices, blocks), ...blocks]);
+    return { result };
+  }
+
+  /** @param {number} index @param {Bytes[]} inputs */
+  async run(index, inputs) {
+    const result = await this.#sizes[index].graph.compute(inputs);
+    return { result, transfer: result.map(({ buffer }) => buffer) };
+  }
+
+  /** @param {number} index @param {Bytes[]} inputs */
+  async profile(index, inputs) {
+    const { graph, steps } = this.#sizes[index];
+    const times = await graph.profile(inputs);
+    return {
+      result: steps.map(([kernel, nodes, flops], i) => ({
+        kernel,
+        nodes,
+        flops,
+        seconds: times[i],
+      })),
+    };
+  }
+
+  /**
+   * Starts the first backend that works, and says why those before it did not.
+   * @param {Manifest} manifest @param {Choices} choices @param {Promise<Bytes>[]} blocks
+   */
+  async #startBest(manifest, choices, blocks) {
+    const candidates =
+      choices.backend === "auto" ? Object.keys(manifest.backends) : [choices.backend];
+    /** @type {Record<string, string>} */
+    const reasons = {};
+    for (const backend of candidates) {
+      try {
+        const info = await this.#start(backend, manifest, choices, blocks);
+        return { backend, info: { ...info, reasons: { ...reasons, ...info.reasons } } };
+      } catch (error) {
+        if (backend === candidates.at(-1)) throw error;
+        reasons[backend] = messageOf(error);
+      }
+    }
+  }
+
+  /**
+   * @param {string} backend @param {Manifest} manifest @param {Choices} choices
+   * @param {Promise<Bytes>[]} blocks
+   */
+  async #start(backend, manifest, choices, blocks) {
+    const { plans: stored, refusal } = manifest.backends[backend];
+    if (!stored) {
+      throw failure("NotSupportedError", `it was not exported for ${backend}: ${refusal}`);
+    }
+    const runner = await this.#openers[backend](manifest, choices);
+    try {
+      const { plans, constants } = JSON.parse(new TextDecoder().decode(await download(stored)));
+      const constant = constantReader(constants, blocks);
+      this.#sizes = [];
+      for (const { plan, steps } of plans) {
+        this.#sizes.push({ graph: await runner.build(plan, constant), steps });
+      }
+      return runner.info;
+    } catch (error) {
+      runner.close();
+      throw error;
+    }
+  }
+}
