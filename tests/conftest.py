@@ -11,6 +11,7 @@ CONFIGURATIONS = (
     "wasm-simd-threads",
     "wasm-relaxed-simd-threads",
 )
+ONLY_WHEN_NAMED = ("browser-wasm", "browser-webgpu")
 
 settings.register_profile(
     "seeded",
@@ -27,7 +28,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--configuration",
         action="append",
-        choices=CONFIGURATIONS,
+        choices=(*CONFIGURATIONS, *ONLY_WHEN_NAMED),
         help="run the tests that take a context on this configuration only (repeatable)",
     )
 

@@ -22,6 +22,7 @@ _COMMANDS = {
     "diff": "compare backends on a model, and name the nodes where they disagree",
     "bench": "time a model on each backend",
     "export": "write a model as static files that a web page runs",
+    "serve": "run WebNN JavaScript on nnapi, through a polyfill",
     "conform": "test backends against the conformance cases",
 }
 

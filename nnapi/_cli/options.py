@@ -25,5 +25,6 @@ def add_backends_option(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=lambda text: [name.strip() for name in text.split(",")],
         metavar="B[,B]",
-        help="onnxruntime, webgpu, wasm, or one binary such as wasm:scalar (default: all that run)",
+        help="onnxruntime, webgpu and wasm, which are the default if they run; one binary, such as "
+        "wasm:scalar; browser:webgpu or browser:wasm",
     )

@@ -8,6 +8,7 @@ import numpy as np
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
 from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
+from nnapi.backends.onnxruntime._export.reductions import zero_or_nan
 
 _ALONG_AXIS = {
     "gather": "Gather",
@@ -58,8 +59,22 @@ def _scatter_nd(node: Node, input: Tensor, indices: Tensor, updates: Tensor) -> 
     return scattered.reshape(source.shape)
 
 
+def _scatter_reduce(node: Node, input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    rows = _clamped(indices, int64s(node.inputs["input"].shape[0])).reshape([-1, 1])
+    places = rows.apply("Expand", int64s(node.inputs["updates"].shape))
+    reduction = node.options["reduction"]
+    result = input.apply("ScatterElements", places, updates, reduction=reduction)
+    if input.data_type != "float32" or reduction in ("add", "mul"):
+        return result
+    nans = zero_or_nan(input).apply(
+        "ScatterElements", places, zero_or_nan(updates), reduction="add"
+    )
+    return result + nans
+
+
 TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(_ALONG_AXIS, _along_axis),
     "gather_nd": _gather_nd,
     "scatter_nd": _scatter_nd,
+    "scatter_reduce": _scatter_reduce,
 }
