@@ -11,16 +11,18 @@ from support.photos import plain, write_colour_model
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.fixture
-def ray_batch(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def ray_batch(tmp_path_factory, request):
     """The example, with a Ray that keeps to this machine."""
+    home, monkeypatch = tmp_path_factory.mktemp("home"), pytest.MonkeyPatch()
+    request.addfinalizer(monkeypatch.undo)
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only, on Linux too
     monkeypatch.setenv("GRPC_DNS_RESOLVER", "native")  # which asks no name server about localhost
     monkeypatch.setenv("RAY_worker_niceness", "0")  # or they starve beside other tests
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # Even with statistics off, Ray asks the clouds' metadata servers unless this file exists.
-    monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    monkeypatch.setenv("HOME", str(home))
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES), prepend=":")
     list_two_adapters(monkeypatch)
     import ray  # which reads the environment as it loads
