@@ -14,6 +14,7 @@ import numpy as np
 
 import nnapi
 from nnapi._cli.terminal import print_table
+from nnapi.backends import CountsResources, provides
 
 DATA = np.ones((32, 32), np.float32)
 
@@ -34,7 +35,8 @@ def usage(context):
     gc.collect()
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     resident, files = int(status["VmRSS"].split()[0]) / 1024, list(Path("/proc/self/fd").iterdir())
-    counters = getattr(context._timeline.backend, "counters", dict)()
+    backend = context._timeline.backend
+    counters = backend.counters() if provides(backend, CountsResources) else {}
     return [f"{resident:.1f}", int(status["Threads"]), len(files), counters.get("live_buffers", "")]
 
 

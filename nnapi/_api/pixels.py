@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from nnapi._api.tensor import MLTensor
+from nnapi.backends import ImportsTextures, provides
 
 if TYPE_CHECKING:
     from nnapi._api.context import MLContext
@@ -42,14 +43,14 @@ def pixel_upload(
 
 def _texture_upload(context: "MLContext", texture: Any, channels: int) -> Callable[[], MLTensor]:
     timeline = context._timeline
-    import_texture = getattr(timeline.backend, "import_texture", None)
-    if import_texture is None:
+    backend = timeline.backend
+    if not provides(backend, ImportsTextures):
         raise TypeError(f"a GPUTexture needs the webgpu backend, not {context.backend}")
 
     def upload() -> MLTensor:
         shape = (texture.height, texture.width, channels)
         tensor = context.create_tensor(shape, "uint8", readable=True, writable=True)
-        timeline.call(lambda: import_texture(texture, tensor._handle()))
+        timeline.call(lambda: backend.import_texture(texture, tensor._handle()))
         return tensor
 
     return upload

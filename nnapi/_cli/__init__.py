@@ -39,6 +39,9 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
             module = importlib.import_module(f"nnapi._cli.{name}")
             module.configure(command)
             command.add_argument("--json", action="store_true", help="print JSON, not a table")
+            command.add_argument(
+                "--adapter", help="for WebGPU: an index or part of a name, as `nnapi info` lists"
+            )
             command.set_defaults(handler=module.run)
     return parser
 
@@ -60,6 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     with _ended_by_ctrl_c():
         arguments = _parser(words).parse_args(words)
+    if arguments.adapter is not None:  # so every context follows it, in worker processes too
+        os.environ["NNAPI_ADAPTER"] = arguments.adapter
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may lie outside its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -65,6 +65,15 @@ def test_info_describes_every_backend(capsys):
     assert all(f"{name}: {it['description']}" in text for name, it in backends.items())
 
 
+def test_the_adapter_flag_chooses_webgpu_or_lists_the_adapters(capsys, monkeypatch):
+    monkeypatch.setenv("NNAPI_ADAPTER", "")  # and so put back afterwards
+    assert (
+        report(capsys, "run", "add.onnx", "--input=both.npz", "--adapter=0")["backend"] == "webgpu"
+    )
+    assert main(["info", "--adapter=no such card"]) == 2
+    assert "\n  0: " in capsys.readouterr().err
+
+
 def test_without_a_gpu_driver_info_says_what_to_install_and_the_rest_works():
     hidden = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), "/nowhere.json")
     hidden["__EGL_VENDOR_LIBRARY_FILENAMES"] = "/nowhere.json"
