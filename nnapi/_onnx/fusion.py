@@ -1,11 +1,14 @@
 """Finds normalizations, GELU and log-softmax where they are written out as arithmetic.
 
 Written out, each step rounds to the tensor's type, and in float16 the square of 256 is infinite.
+It also joins an integer product with the scales that make it a float again.
 """
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
+
+from onnx import TensorProto
 
 from nnapi._onnx.body import Node
 from nnapi._onnx.tensor import Tensor
@@ -22,6 +25,9 @@ FUSED_RMS_NORM = "fused RMS normalization"
 FUSED_ROOT_MEAN_SQUARE = "fused root mean square"
 FUSED_GELU = "fused GELU"
 FUSED_LOG_SOFTMAX = "fused log-softmax"
+
+# Their inputs are the two operands, their two scales in either order, and their zero points.
+FUSED_SCALED = {"MatMulInteger": "scaled MatMulInteger", "ConvInteger": "scaled ConvInteger"}
 
 SPATIAL = "spatial"  # as `axes`: all after the first two
 
@@ -95,6 +101,8 @@ def fuse(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> list[Node]:
     ops = {node.op for node in nodes}
     fusions = [(op, pattern) for op, pattern, needs in _FUSIONS if needs & ops]
     matcher = _Matcher(nodes, constants)
+    if ops.intersection(FUSED_SCALED):
+        nodes = [matcher.scaled_product(node) or node for node in nodes]
     return [next(matcher.replacements(node, fusions), node) for node in nodes]
 
 
@@ -112,6 +120,20 @@ class _Matcher:
                 if all(name in self._constants for name in inputs[1:] if name):
                     settings = {it: found[it] for it in ("axes", "epsilon", "rank") if it in found}
                     yield Node(op, node.label, inputs, node.outputs, settings, is_fused=True)
+
+    def scaled_product(self, node: Node) -> Node | None:
+        """`float(integer product) * (one scale * the other)`, as dynamic quantization writes it."""
+        if node.op != "Mul" or not node.schema:
+            return None
+        for found in self._matches(("Mul", "wide", ("Mul", "a", "b")), node.outputs[0], {}):
+            cast = self._producers.get(found["wide"])
+            if cast and cast.op == "Cast" and cast.attributes["to"] == TensorProto.FLOAT:
+                product = self._producers.get(cast.inputs[0])
+                if product and product.op in FUSED_SCALED:
+                    inputs = (*product.inputs[:2], found["a"], found["b"], *product.inputs[2:])
+                    op, settings = FUSED_SCALED[product.op], product.attributes
+                    return Node(op, product.label, inputs, node.outputs, settings, is_fused=True)
+        return None
 
     def _matches(self, pattern: Pattern, name: str, found: Bindings) -> Iterator[Bindings]:
         if isinstance(pattern, list):

@@ -1,13 +1,16 @@
 """ONNX's operators as builder calls. Importing a family's module registers its converters."""
 
 from nnapi._onnx.converters import (  # noqa: F401
+    attention,
     convolution,
     einsum,
     elementwise,
     fused,
     indexing,
+    integer_products,
     integers,
     matrices,
+    microsoft,
     movement,
     normalization,
     pooling,
@@ -15,6 +18,7 @@ from nnapi._onnx.converters import (  # noqa: F401
     recurrent,
     reductions,
     resize,
+    rotary,
     sampling,
     scatter,
     shapes,

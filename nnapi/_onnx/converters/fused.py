@@ -56,7 +56,7 @@ def rms(b: Emitter, x: MLOperand, *, axes: Ints | str, epsilon: float, rank: int
 
 @converts(FUSED_ROOT_MEAN_SQUARE)
 def root(b: Emitter, x: Tensor, *, axes: Ints | str, epsilon: float, rank: int) -> Result:
-    if not x.size:  # the result is empty too, or a mean of nothing
+    if x.is_empty:  # the result is empty too, or a mean of nothing
         sums = b.array(x).sum(tuple(_listed(x, axes)), keepdims=True)
         return np.array(sums * np.nan, ndmin=rank)
     result = root_mean_square(b, b.operand(x), _listed(x, axes), epsilon)

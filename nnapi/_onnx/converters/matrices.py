@@ -47,7 +47,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
     broadcast: int = 1,
-) -> Result:
+) -> MLOperand:
     addend = b.operand(c) if c and beta else None
     if left.rank == 2 and left.size and left.data_type in FLOAT_TYPES:
         options: dict[str, Any] = {"a_transpose": bool(transA), "b_transpose": bool(transB)}

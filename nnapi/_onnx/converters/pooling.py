@@ -68,7 +68,7 @@ def average_pool(
     dilations: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
-) -> Result:
+) -> MLOperand:
     windows = _windows(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     if count_include_pad:
         # ONNX's reference counts what ceil_mode adds past the padding, and ONNX Runtime does not.
@@ -139,13 +139,18 @@ def _max_positions(
     return b.gather(b.constant(reported.ravel(), "int64"), chosen) + b.constant(planes, "int64")
 
 
-@converts("GlobalAveragePool", "GlobalMaxPool")
-def global_pool(b: Emitter, x: MLOperand) -> Result:
-    average = b.node.op == "GlobalAveragePool"
+@converts("GlobalAveragePool")
+def spatial_mean(b: Emitter, x: MLOperand) -> MLOperand:
     if len(x.shape) == 4:
-        return b.average_pool2d(x) if average else b.max_pool2d(x)
-    reduce = b.reduce_mean if average else b.reduce_max
-    return reduce(x, axes=range(2, len(x.shape)), keep_dimensions=True)
+        return b.average_pool2d(x)
+    return b.reduce_mean(x, axes=range(2, len(x.shape)), keep_dimensions=True)
+
+
+@converts("GlobalMaxPool")
+def spatial_max(b: Emitter, x: MLOperand) -> Result:
+    if len(x.shape) == 4:
+        return b.max_pool2d(x)
+    return b.reduce_max(x, axes=range(2, len(x.shape)), keep_dimensions=True)
 
 
 @converts("GlobalLpPool")

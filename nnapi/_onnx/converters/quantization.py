@@ -1,192 +1,161 @@
-"""Quantized operators. Their integer products are computed in float32, where those are exact."""
+"""To and from quantized tensors of 4, 8 and 16 bits."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import reduce
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
-from nnapi._graph.data_types import FLOAT_TYPES, integer_range
-from nnapi._onnx.converters.convolution import conv
-from nnapi._onnx.converters.matrices import matmul
-from nnapi._onnx.converters.registry import Result, axis_in, converts
-from nnapi._onnx.converters.shapes import merged
+from nnapi._graph.data_types import FLOAT_TYPES, PACKED_TYPES, Array, Shape, integer_range, pack
+from nnapi._onnx.converters.registry import MICROSOFT, Result, axis_in, converts
 from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.tensor import Tensor, stored_type
 from nnapi._onnx.weights import type_name
 from nnapi._rounding import ceil_div
 
-_EXACT_IN_FLOAT32 = 2**24
+
+def _lined_up(shape: Shape, axis: int, rank: int) -> Shape:
+    """A parameter's shape in the given rank. A vector lies along `axis`."""
+    if math.prod(shape) == 1:
+        return (1,) * rank
+    if len(shape) == 1:
+        return tuple(along(axis_in(rank, axis), rank, shape[0]))
+    return (1,) * (rank - len(shape)) + shape
 
 
-def _along(b: Emitter, parameter: MLOperand, axis: int, rank: int) -> MLOperand:
-    """A scale or zero point for the whole tensor, or for each position on an axis."""
-    size = math.prod(parameter.shape)
-    return b.as_shape(parameter, along(axis_in(rank, axis), rank, size) if size > 1 else [1] * rank)
+class _Blocks(NamedTuple):
+    """How a scale or zero point becomes what WebNN takes: one for each of equal blocks."""
+
+    shape: Shape  # in the input's rank
+    axis: int
+    repeats: tuple[int, ...]  # if the last block is short: the block of each smaller, equal one
+
+    @classmethod
+    def of(cls, x: Shape, given: list[Shape], axis: int, block_size: int) -> "_Blocks":
+        shape = np.broadcast_shapes(*(_lined_up(it, axis, len(x)) for it in given))
+        counts, repeats = list(x), ()
+        if block_size:
+            axis = axis_in(len(x), axis)
+            counts[axis], common = ceil_div(x[axis], block_size), math.gcd(x[axis], block_size)
+            if shape[axis] > 1 and common != block_size:
+                repeats = tuple(start // block_size for start in range(0, x[axis], common))
+        fits = len(shape) == len(x) and all(
+            size == count or (size == 1 and not block_size)
+            for size, count in zip(shape, counts, strict=True)
+        )
+        if not fits and math.prod(shape) > 1:
+            shapes = " and ".join(str(list(it)) for it in given)
+            blocks = f" in blocks of {block_size}" if block_size else ""
+            raise ValueError(f"a scale and zero point of {shapes} do not fit {list(x)}{blocks}")
+        return cls(shape, axis, repeats)
+
+    def arranged(self, b: Emitter, parameter: MLOperand) -> MLOperand:
+        result = b.as_shape(parameter, _lined_up(parameter.shape, self.axis, len(self.shape)))
+        result = result if result.shape == self.shape else b.expand(result, self.shape)
+        if self.repeats:
+            return b.gather(result, b.constant(self.repeats, "int32"), axis=self.axis)
+        return result
+
+    def zero_points(self, b: Emitter, zero: Tensor) -> MLOperand:
+        """WebNN cannot move 4-bit elements, so those are arranged as floats or on the host."""
+        if zero.data_type not in PACKED_TYPES or (zero.shape == self.shape and not self.repeats):
+            return self.arranged(b, b.operand(zero))
+        if zero.operand:
+            one = b.constant(1, "float32")
+            wide = self.arranged(b, dequantize(b, zero.operand, one, None))
+            return b.operand(quantize(b, wide, one, uniform_zero(zero.data_type)))
+
+        def make(array: Array) -> Tensor:
+            codes = array.astype(np.int8).reshape(_lined_up(zero.shape, self.axis, len(self.shape)))
+            codes = np.broadcast_to(codes, self.shape)
+            codes = codes.take(self.repeats, self.axis) if self.repeats else codes
+            return Tensor.packed(pack(codes), zero.data_type, codes.shape)
+
+        return b.operand(b.derived(zero, self, make))
 
 
-def _in_blocks(
-    b: Emitter, x: MLOperand, scale: MLOperand, zero: MLOperand, axis: int, block_size: int
-) -> list[MLOperand]:
-    """The scale and zero point as WebNN takes them: of the input's rank, in blocks of one size."""
-    rank = len(x.shape)
-    if not block_size:
-        scale = _along(b, scale, axis, rank)
-        zero = _along(b, zero, axis, rank)
-    parameters = [scale, zero if zero.shape == scale.shape else b.expand(zero, scale.shape)]
-    if block_size and x.shape[axis] % block_size:
-        blocks = b.constant(np.arange(x.shape[axis]) // block_size, "int32")
-        return [b.gather(it, blocks, axis=axis_in(rank, axis)) for it in parameters]
-    return parameters
+def _parameters(
+    b: Emitter, x: MLOperand, scale: MLOperand, zero: Tensor, axis: int, block_size: int
+) -> tuple[MLOperand, MLOperand]:
+    blocks = _Blocks.of(x.shape, [scale.shape, zero.shape], axis, block_size)
+    return blocks.arranged(b, scale), blocks.zero_points(b, zero)
 
 
-@converts("QuantizeLinear")
+def uniform_zero(data_type: str, value: int = 0, *, beside: Tensor | None = None) -> Tensor:
+    """A zero point that the file leaves out. Kept `beside` its scale, all graphs share it."""
+    zero = Tensor.known(np.array(value).astype(data_type))
+    return beside.derived.setdefault((data_type, value), zero) if beside else zero
+
+
 def quantize(
+    b: Emitter, x: MLOperand, scale: MLOperand, zero: Tensor, axis: int = 1, block_size: int = 0
+) -> Tensor:
+    if x.data_type != scale.data_type or x.data_type not in FLOAT_TYPES:
+        x, scale = b.as_type(x, "float32"), b.as_type(scale, "float32")
+    codes = b.quantize_linear(x, *_parameters(b, x, scale, zero, axis, block_size))
+    if codes.data_type != zero.data_type:  # 16 bits, held in 32
+        low, high = integer_range(zero.data_type)
+        codes = b.clamp(codes, min_value=low, max_value=high)
+    return Tensor.computed(codes, zero.data_type)
+
+
+def dequantize(
     b: Emitter,
     x: MLOperand,
     scale: MLOperand,
-    zero: MLOperand | None = None,
+    zero: Tensor | None,
+    axis: int = 1,
+    block_size: int = 0,
+) -> MLOperand:
+    zero = zero or uniform_zero(x.data_type)
+    return b.dequantize_linear(x, *_parameters(b, x, scale, zero, axis, block_size))
+
+
+@converts("QuantizeLinear", MICROSOFT + "QuantizeLinear")
+def quantize_linear(
+    b: Emitter,
+    x: MLOperand,
+    scale: MLOperand,
+    zero: Tensor | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,  # concerns 8-bit floats only, which are refused
-) -> MLOperand:
+) -> Result:
     if precision and type_name(precision) != "float32":
         raise NotSupportedError(f"WebNN divides in float32, not in {type_name(precision)}")
-    zero = zero or b.constant(0, stored_type(type_name(output_dtype)) if output_dtype else "uint8")
-    if x.data_type != scale.data_type or x.data_type not in FLOAT_TYPES:
-        x, scale = b.as_type(x, "float32"), b.as_type(scale, "float32")
-    return b.quantize_linear(x, *_in_blocks(b, x, scale, zero, axis, block_size))
+    zero = zero or uniform_zero(type_name(output_dtype) if output_dtype else "uint8")
+    stored_type(zero.data_type)
+    return quantize(b, x, scale, zero, axis, block_size)
 
 
-@converts("DequantizeLinear")
-def dequantize(
+@converts("DequantizeLinear", MICROSOFT + "DequantizeLinear")
+def dequantize_linear(
     b: Emitter,
     x: MLOperand,
-    scale: MLOperand,
-    zero: MLOperand | None = None,
+    scale: Tensor,
+    zero: Tensor | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Result:
-    data_type = stored_type(type_name(output_dtype)) if output_dtype else scale.data_type
-    scale = scale if scale.data_type == data_type else b.as_type(scale, "float32")
-    parameters = _in_blocks(b, x, scale, zero or b.constant(0, x.data_type), axis, block_size)
-    return b.as_type(b.dequantize_linear(x, *parameters), data_type)
+    unit = b.operand(scale)
+    data_type = stored_type(type_name(output_dtype)) if output_dtype else unit.data_type
+    unit = unit if unit.data_type == data_type else b.as_type(unit, "float32")
+    zero = zero or uniform_zero(x.data_type, beside=scale)
+    return b.as_type(dequantize(b, x, unit, zero, axis, block_size), data_type)
 
 
-def _lined_up(b: Emitter, parameter: MLOperand, axis: int, rank: int) -> MLOperand:
-    """In float32 and ready to broadcast. One of several axes is so already."""
-    wide = b.as_type(parameter, "float32")
-    return wide if len(parameter.shape) > 1 else _along(b, wide, axis, rank)
-
-
-def _centred(b: Emitter, x: MLOperand, zero: Tensor | None, axis: int) -> MLOperand:
-    wide = b.cast(x, "float32")
-    if zero is None or (zero.array is not None and not zero.array.any()):
-        return wide
-    return wide - _lined_up(b, b.operand(zero), axis, len(x.shape))
-
-
-def _largest_centred(x: MLOperand, zero: Tensor | None) -> int:
-    low, high = integer_range(x.data_type)
-    points = np.zeros(1) if zero is None else [low, high] if zero.array is None else zero.array
-    return max(high - int(np.min(points)), int(np.max(points)) - low)
-
-
-def _exact_sum(
-    b: Emitter, count: int, largest_term: int, partial_sum: Callable[[int, int], MLOperand]
-) -> MLOperand:
-    """Add up `count` integer terms in runs that are short enough to be exact in float32."""
-    runs = ceil_div(count, max(_EXACT_IN_FLOAT32 // largest_term, 1))
-    length = ceil_div(count, runs)
-
-    def partial_sums() -> Iterator[MLOperand]:
-        for start in range(0, count, length):
-            yield b.cast(partial_sum(start, min(length, count - start)), "int32")
-
-    return reduce(b.add, partial_sums())
-
-
-@converts("MatMulInteger")
-def matmul_integer(
-    b: Emitter,
-    left: MLOperand,
-    right: MLOperand,
-    left_zero: Tensor | None = None,
-    right_zero: Tensor | None = None,
-) -> Result:
-    rows, columns = _centred(b, left, left_zero, -2), _centred(b, right, right_zero, -1)
-    row_axis, column_axis = len(left.shape) - 1, max(len(right.shape) - 2, 0)
-    if left.shape[row_axis] != right.shape[column_axis]:
-        raise ValueError(f"{list(left.shape)} and {list(right.shape)} cannot be multiplied")
-    return _exact_sum(
-        b,
-        left.shape[-1],
-        _largest_centred(left, left_zero) * _largest_centred(right, right_zero),
-        lambda *run: matmul(b, b.part(rows, row_axis, *run), b.part(columns, column_axis, *run)),
-    )
-
-
-@converts("QLinearMatMul")
-def quantized_matmul(
-    b: Emitter,
-    left: MLOperand,
-    left_scale: MLOperand,
-    left_zero: Tensor,
-    right: MLOperand,
-    right_scale: MLOperand,
-    right_zero: Tensor,
-    scale: MLOperand,
-    zero: MLOperand,
-) -> Result:
-    product = matmul(b, _centred(b, left, left_zero, -2), _centred(b, right, right_zero, -1))
-    rank = len(product.shape)
-    unit = _lined_up(b, left_scale, -2, rank) * _lined_up(b, right_scale, -1, rank)
-    return quantize(b, product * unit, scale, zero, axis=-2)
-
-
-@converts("ConvInteger", attributes_of=conv)
-def conv_integer(
-    b: Emitter,
-    x: MLOperand,
-    w: MLOperand,
-    x_zero: Tensor | None = None,
-    w_zero: Tensor | None = None,
-    **attributes: Any,
-) -> Result:
-    image, filters = _centred(b, x, x_zero, 1), _centred(b, w, w_zero, 0)
-    groups, channels = attributes.get("group", 1), w.shape[1]
-
-    def partial_sum(start: int, count: int) -> MLOperand:
-        grouped = b.as_shape(image, [x.shape[0], groups, channels, *x.shape[2:]])
-        some = merged(b, b.part(grouped, 2, start, count), 1, 3)
-        return conv(b, some, b.part(filters, 1, start, count), **attributes)
-
-    largest = _largest_centred(x, x_zero) * _largest_centred(w, w_zero) * math.prod(w.shape[2:])
-    return _exact_sum(b, channels, largest, partial_sum)
-
-
-@converts("QLinearConv", attributes_of=conv)
-def quantized_conv(
-    b: Emitter,
-    x: MLOperand,
-    x_scale: MLOperand,
-    x_zero: Tensor,
-    w: MLOperand,
-    w_scale: MLOperand,
-    w_zero: Tensor,
-    scale: MLOperand,
-    zero: MLOperand,
-    bias: MLOperand | None = None,
-    **attributes: Any,
-) -> Result:
-    image, filters = _centred(b, x, x_zero, 1), _centred(b, w, w_zero, 0)
-    total = conv(b, image, filters, bias and b.cast(bias, "float32"), **attributes)
-    return quantize(b, total * _along(b, x_scale * w_scale, 1, len(x.shape)), scale, zero)
+@converts("DynamicQuantizeLinear")
+def dynamic_quantize(b: Emitter, x: MLOperand) -> tuple[MLOperand, MLOperand, MLOperand]:
+    """The codes, the scale and the zero point, for the range of the values and 0."""
+    nothing = b.constant(0, "float32")
+    low, high = b.min(b.reduce_min(x), nothing), b.max(b.reduce_max(x), nothing)
+    step = (high - low) / 255
+    scale = b.where(b.equal(step, nothing), b.constant(1, "float32"), step)
+    zero = b.cast(b.round_even(b.clamp(-low / scale, min_value=0, max_value=255)), "uint8")
+    return b.operand(quantize(b, x, scale, Tensor.computed(zero))), scale, zero

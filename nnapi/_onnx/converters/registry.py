@@ -2,6 +2,7 @@
 
 After the emitter come the node's inputs. An input's annotation says what the function needs:
 an `MLOperand`; the `Tensor`, known or not; or its value, as an `Array`, `Ints`, `int` or `float`.
+It is optional if it has a default or may be None.
 An input that older opsets gave as an attribute has that attribute's name.
 
 Keyword-only parameters are the attributes that the converter honours. Any other is refused.
@@ -11,8 +12,6 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, TypeAlias, TypeVar, Union, get_args, get_origin
-
-import numpy as np
 
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
@@ -29,7 +28,7 @@ _READERS: dict[object, Callable[[Emitter, Tensor], object]] = {
     Tensor: lambda b, tensor: tensor,
     MLOperand: Emitter.operand,
     Array: Emitter.array,
-    Ints: lambda b, tensor: b.array(tensor).astype(np.int64, casting="same_kind").ravel().tolist(),
+    Ints: Emitter.integers,
     int: lambda b, tensor: int(b.array(tensor).item()),
     float: lambda b, tensor: b.array(tensor).item(),
 }
@@ -41,28 +40,50 @@ class UseDefinitionError(Exception):
 
 class Converter:
     def __init__(self, function: _Conversion, attributes_of: _Conversion | None) -> None:
-        inputs = [it for it in _parameters(function) if it.kind < it.KEYWORD_ONLY]
+        own, passed_on = _parameters(function), _parameters(attributes_of or function)
         self._function = function
-        self._names = [it.name for it in inputs]
-        self._readers = [_READERS[_without_none(it.annotation)] for it in inputs]
-        self._is_variadic = any(it.kind == it.VAR_POSITIONAL for it in inputs)
-        self.attributes = frozenset(it.name for it in _parameters(attributes_of or function))
+        self._inputs = [it for it in own if it.kind < it.KEYWORD_ONLY]
+        kinds = [_without_none(it.annotation) for it in self._inputs]
+        self._readers = [_READERS[kind] for kind in kinds]
+        self._keywords = {
+            it.name: it.annotation for it in (*passed_on, *own) if it.kind == it.KEYWORD_ONLY
+        }
+        self.attributes = frozenset([*self._keywords, *(it.name for it in self._inputs)])
+        self.value_inputs = [n for n, kind in enumerate(kinds) if kind not in (Tensor, MLOperand)]
 
     def __call__(
         self, b: Emitter, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any]
     ) -> Result | Sequence[Result]:
-        if self._is_variadic:
-            each = [self._readers[0](b, tensor) for tensor in inputs if tensor]
+        if b.node.schema is None and not b.node.is_fused:
+            self._check_types(attributes)
+        if self._inputs and (first := self._inputs[0]).kind == first.VAR_POSITIONAL:
+            given = inputs if _may_be_none(first) else filter(None, inputs)
+            each = [tensor and self._readers[0](b, tensor) for tensor in given]
             return self._function(b, *each, **attributes)
         arguments = dict(attributes)
-        for index, (name, read) in enumerate(zip(self._names, self._readers, strict=True)):
-            if name in attributes:
-                arguments[name] = read(b, Tensor.known(attributes[name]))
+        for index, (formal, read) in enumerate(zip(self._inputs, self._readers, strict=True)):
+            if formal.name in attributes:
+                arguments[formal.name] = read(b, Tensor.known(attributes[formal.name]))
             elif index < len(inputs) and (tensor := inputs[index]):
-                arguments[name] = read(b, tensor)
-        if any(inputs[len(self._names) :]):
+                arguments[formal.name] = read(b, tensor)
+            elif formal.default is formal.empty:
+                if not _may_be_none(formal):
+                    raise ValueError(f"it lacks its input {formal.name}")
+                arguments[formal.name] = None
+        if any(inputs[len(self._inputs) :]):
             raise UseDefinitionError
         return self._function(b, **arguments)
+
+    def _check_types(self, attributes: Mapping[str, Any]) -> None:
+        """What the parser checks against a schema, where there is one."""
+        for name, value in attributes.items():
+            kind = _without_none(self._keywords.get(name))
+            if kind is None or type(value) is not (kind if kind in (int, float, str) else list):
+                raise ValueError(f"it has its {name} in the wrong type")
+
+
+def _may_be_none(parameter: inspect.Parameter) -> bool:
+    return NoneType in get_args(parameter.annotation)
 
 
 def _parameters(function: _Conversion) -> list[inspect.Parameter]:
@@ -106,6 +127,14 @@ def axes_in(rank: int, axes: Ints) -> list[int]:
     if len(set(result)) < len(result):
         raise ValueError(f"the axes {list(axes)} are not distinct")
     return result
+
+
+def refuse(**features: object) -> None:
+    """Refuse the first of these attributes, inputs and outputs that the node has in use."""
+    for name, value in features.items():
+        if value:
+            shown = f"={value!r}" if type(value) in (int, float, str) else ""
+            raise NotSupportedError(f"{name}{shown} is not supported")
 
 
 def choice(name: str, value: str, options: Mapping[str, Any]) -> Any:
