@@ -80,9 +80,11 @@ class _Worker:
 def _resolve(future: Future[T], work: Callable[[], T], caught: type[BaseException]) -> None:
     if future.set_running_or_notify_cancel():
         try:
-            future.set_result(work())
+            result = work()
         except caught as error:
             future.set_exception(error)
+        else:
+            future.set_result(result)
 
 
 class Timeline:
