@@ -9,6 +9,7 @@ import nnapi
 from nnapi._conform.case import Sketch
 from nnapi._conform.generated import own_cases
 from nnapi._conform.generated.accuracy import expectations
+from nnapi._graph.data_types import numpy_type
 from nnapi.backends.onnxruntime import _saving
 
 CASES = {case.name: case for case in own_cases()}
@@ -40,7 +41,9 @@ def check_round_trip(ort, case, path):
     onnx.checker.check_model(path, full_check=True)
     results = nnapi.load_onnx(path, ort).run(feeds)
     for name, expected in expectations(graph._graph, feeds).items():
-        assert expected.failure(results[name]) is None
+        # A model gives the file's own 4-bit types, where a graph gives bytes.
+        found = results[name].astype(numpy_type(results[name].dtype.name))
+        assert expected.failure(found) is None
 
 
 # A stride that shares no factor with the number of types reaches them all.
