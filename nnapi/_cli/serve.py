@@ -10,6 +10,7 @@ from nnapi import MLContext, create_context
 from nnapi._cli.options import add_threads_option
 from nnapi._cli.terminal import say
 from nnapi._graph.support import SupportLimits
+from nnapi._serve.recording import Recording
 from nnapi._text import strict_json
 
 
@@ -55,8 +56,7 @@ def _origin(text: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from nnapi._serve import PolyfillServer  # whose extra may be missing
-    from nnapi._serve.recording import Recording
+    from nnapi._serve.server import PolyfillServer  # whose extra may be missing
 
     backend, _, variant = arguments.backend.partition(":")
     limits = SupportLimits().within(arguments.limits).as_dict() if arguments.limits else None
