@@ -30,10 +30,11 @@ def create_context(
     checked: bool = False,
     limits: LimitsSource | None = None,
 ) -> MLContext:
-    """Open "webgpu", "wasm", "onnxruntime" or a registered backend.
+    """Open "webgpu", "wasm", "onnxruntime", "browser" or a registered backend.
 
     "auto" takes a hardware GPU if there is one and `accelerated` allows it, else WASM. A wgpu
     `device` or an `adapter` implies "webgpu", and the `variant` of a WASM binary implies "wasm".
+    The browser's `variant` is "webgpu", "wasm" or "webnn".
     `adapter`, by default NNAPI_ADAPTER, is an index or part of a name that `nnapi info` lists.
     `threads` limits the backends that run on the CPU. `checked`, or NNAPI_CHECKED=1, gives up speed
     to catch a kernel that reaches outside its tensors. With `limits`, a browser's
@@ -55,12 +56,12 @@ def create_context(
     )
     name = _automatic_choice(options) if backend == "auto" else backend
     for argument, given in (("device", device), ("adapter", adapter)):
-        if given is not None and name in ("wasm", "onnxruntime"):
+        if given is not None and name in ("wasm", "onnxruntime", "browser"):
             raise TypeError(f"{argument}= is for the webgpu backend, not {name}")
     if device is not None and adapter is not None:
         raise TypeError("give device= or adapter=, not both")
     if variant is not None and name in ("webgpu", "onnxruntime"):
-        raise TypeError(f"variant= is for the wasm backend, not {name}")
+        raise TypeError(f"variant= is for the wasm backend or the browser, not {name}")
     return MLContext(name, open_backend(name, options), options, backend)
 
 

@@ -92,7 +92,7 @@ class MLContext(Destroyable):
     ) -> MLTensor:
         """A tensor of zeros on the device."""
         self._timeline.check_alive()
-        value = checked_value(shape, data_type, self._max_tensor_bytes)
+        value = self._limits.check_bindable(checked_value(shape, data_type, self._max_tensor_bytes))
         backend = self._timeline.backend
         storage = self._timeline.acquire(lambda: backend.allocate(value.stored), backend.release)
         return MLTensor(self, value, storage, readable=bool(readable), writable=bool(writable))
@@ -102,7 +102,8 @@ class MLContext(Destroyable):
     ) -> MLTensor:
         """A copy of the data for `MLGraphBuilder.constant`, shared by all graphs that use it."""
         self._timeline.check_alive()
-        return MLTensor(self, constant_value(data, data_type, shape, self._max_tensor_bytes))
+        value = constant_value(data, data_type, shape, self._max_tensor_bytes)
+        return MLTensor(self, self._limits.check_tensor("constant", value))
 
     def from_pixels(self, source: Any, num_channels: int = 3) -> MLTensor:
         """An image as a readable uint8 tensor of height x width x `num_channels`.

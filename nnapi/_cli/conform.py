@@ -20,6 +20,7 @@ from nnapi._conform.matrix import Column, Matrix, Verdict, try_case
 from nnapi._conform.page import render_page
 from nnapi._conform.vectors import load_vectors
 from nnapi._files import atomic_write
+from nnapi._graph.support import REFUSAL
 from nnapi._serve.wpt.files import WptFile, find_files
 
 Named = TypeVar("Named", Case, WptFile)
@@ -92,7 +93,8 @@ _cases_in_worker = functools.cache(_chosen_cases)  # cases do not pickle, so a w
 
 
 def _try_in_worker(context: MLContext, vectors: Path | None, only: str, index: int) -> Verdict:
-    return try_case(_cases_in_worker(vectors, only)[index], context)
+    verdict = try_case(_cases_in_worker(vectors, only)[index], context)
+    return Verdict(applies=False) if REFUSAL in (verdict.failure or "") else verdict
 
 
 def _run_cases(arguments: argparse.Namespace) -> Matrix:

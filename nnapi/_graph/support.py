@@ -17,6 +17,8 @@ from nnapi._graph.validation import rejection
 
 LimitsSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
+REFUSAL = "the device's limits allow"  # in the message of each
+
 _ROLES = ("input", "constant", "output")
 _Key: TypeAlias = tuple[str, ...]  # one of the roles, or an operator and one of its tensors
 
@@ -68,6 +70,22 @@ class SupportLimits:
                 raise rejection(node.op, node.label, f"{name} is {value}, and {problem}")
         return node
 
+    def check_bindable(self, value: Value) -> Value:
+        """The value, if it may be a graph's input or its output."""
+        return self.check_tensor("input", value) if self._problem(("output",), value) else value
+
+    def refusal_alone(self, node: Node) -> str | None:
+        """Why the node cannot be a graph by itself, as the diff runs it."""
+        try:
+            self.check_node(node)
+            for value in node.inputs.values():
+                self.check_tensor("input" if value.constant is None else "constant", value)
+            for value in node.outputs:
+                self.check_tensor("output", value)
+        except TypeError as error:
+            return str(error)
+        return None
+
     def as_dict(self, spell: Callable[[str], str] = str) -> dict[str, Any]:
         limits: dict[str, Any] = {
             spell("preferred_input_layout"): self.preferred_input_layout,
@@ -85,9 +103,9 @@ class SupportLimits:
         if (accepts := self.narrowed.get(key)) is None:
             return None
         if value.data_type not in accepts.data_types:
-            return f"the device's limits allow {', '.join(accepts.data_types) or 'no data type'}"
+            return f"{REFUSAL} {', '.join(accepts.data_types) or 'no data type'}"
         if not accepts.min_rank <= value.rank <= accepts.max_rank:
-            return f"the device's limits allow ranks {accepts.min_rank} to {accepts.max_rank}"
+            return f"{REFUSAL} ranks {accepts.min_rank} to {accepts.max_rank}"
         return None
 
     def _within(self, device: object) -> Self:
