@@ -106,10 +106,17 @@ fn quad_{{ name }}(index: u32, stride: u32, count: u32) -> vec4f {
 #endmacro
 
 // `store_quad(index, count, values)`: the first `count` of four floats, or all four if wide.
+// With a `range_binding`, the kernel also finds the range of what it stores.
 #macro quad_output(wide)
 {{ declare(1, "output", "read_write", "vec4f" if wide else "f32") }}
+#if range_binding is defined
+#include "range.wgsl"
+#endif
 
 fn store_quad(index: u32, count: u32, values: vec4f) {
+#if range_binding is defined
+    include(first_of(values, count));
+#endif
 #if wide
     output[in_output(index) / 4u] = values;
 #else

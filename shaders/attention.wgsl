@@ -1,144 +1,179 @@
-// softmax(Q K^T * scale + mask) V, without storing the scores.
+// Attention for many queries.
 //
 // A workgroup takes QUERIES queries of one head, and walks the keys and values a block at a time.
-// Each invocation has one query and a slice of every block. It keeps a weighted sum of values
-// that is relative to the highest score so far; the slices are merged at the end.
+// An invocation holds one query and its sum in registers. Several may share a query: as slices,
+// which each take some keys of every block and are merged at the end; or, if the head is wide, as
+// parts, which each take some of the columns and add up their products.
 
-#do parameters(batches="vec2u", query_count="u32", key_count="u32")
-// Of the two batch axes, then of the rows.
-#do parameters(
-    output_strides="vec4u", query_strides="vec4u", key_strides="vec4u", value_strides="vec4u",
-    mask_strides="vec4u", scale="f32", has_mask="u32",
-)
+#include "attention_operands.wgsl"
 
-{{ access.quad_output(true) }}
-{{ access.quad_input(2, "queries", true) }}
-{{ access.quad_input(3, "keys", true) }}
-{{ access.quad_input(4, "values", true) }}
-{{ access.quad_input(5, "mask", wide_mask) }}
+{{ access.quad_output(wide) }}
 
-const QUERIES = {{ queries }}u;
-const SLICES = INVOCATIONS / QUERIES;
-const BLOCK = 8u * SLICES;
-const QUADS = {{ quads }}u;  // in a query, a key or a value
+const SLICES = {{ shape.slices }}u;
+const PARTS = {{ shape.parts }}u;
+const QUERIES = INVOCATIONS / SLICES / PARTS;
+const KEYS = {{ shape.keys }}u;  // of a block, for each slice
+const BLOCK = KEYS * SLICES;
+#set key_quads = range(ceil_div(width, 4 * shape.parts))
+#set value_quads = range(ceil_div(value_width, 4 * shape.parts))
+#set score_quads = range(shape.keys // 4)
+// In a part.
+const KEY_QUADS = {{ key_quads | length }}u;
+const VALUE_QUADS = {{ value_quads | length }}u;
+const VALUES_START = BLOCK * PARTS * KEY_QUADS;
+const PRODUCTS_START = VALUES_START + BLOCK * PARTS * VALUE_QUADS;
 
-var<workgroup> staged: array<vec4f, 2u * BLOCK * QUADS>;
-
-fn dot_onto(sum: f32, a: vec4f, b: vec4f) -> f32 {
-    return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
-}
-
-fn masked(scores: vec4f, mask_row: u32, key: u32) -> vec4f {
-    var result = scores * p.scale;
-    if (p.has_mask == 1u) & (key < p.key_count) {
-        result += quad_mask(mask_row + key, 1u, p.key_count - key);
-    }
-    let exists = key + vec4u(0u, 1u, 2u, 3u) < vec4u(p.key_count);
-    return select(vec4f(float_from_bits(SIGN | INFINITY)), result, exists);
-}
-
-// A NaN weight reaches the total, and so marks its row. To give such a row zero weights, it is
-// kept out of the sums, which are then multiplied by zero: a value that is not finite still shows.
-fn for_sums(weights: vec4f) -> vec4f {
-#if zeroes_nan
-    let magnitudes = bitcast<vec4u>(weights) & vec4u(~SIGN);
-    return select(weights, vec4f(), magnitudes > vec4u(INFINITY));
+#if shape.parts > 1
+var<workgroup> staged: array<vec4f, PRODUCTS_START + INVOCATIONS * KEYS / 4u>;
 #else
-    return weights;
+#set merging = (value_quads | length + 1) * WORKGROUP_SIZE // shape.slices * (shape.slices > 1)
+#set operands = shape.keys * shape.slices * (key_quads | length + value_quads | length)
+var<workgroup> staged: array<vec4f, {{ [operands, merging] | max }}>;
 #endif
+
+// Keys from `end` on, and columns past the width, are zeros.
+#macro stage(name, strides, start, quads, columns)
+    for (var quad = local; quad < BLOCK * PARTS * {{ quads }}; quad += INVOCATIONS) {
+        let key = block + quad / (PARTS * {{ quads }});
+        let column = quad % (PARTS * {{ quads }}) * 4u;
+        var loaded = vec4f();
+        if (key < end) & (column < {{ columns }}u) {
+            loaded = {{ name }}_at(row_start({{ strides }}, key_head, key), column);
+        }
+        staged[{{ start }} + quad] = loaded;
+    }
+#endmacro
+
+fn stage(local: u32, key_head: vec2u, block: u32, end: u32) {
+{{ stage("keys", "p.key_strides", "0u", "KEY_QUADS", width) }}
+{{ stage("values", "p.value_strides", "VALUES_START", "VALUE_QUADS", value_width) }}
 }
 
-fn fade_to(new_peak: f32, peak: f32) -> f32 {
-    return for_sums(vec4f(exp_float32(peak - new_peak))).x;
+fn scores_of(products: vec4f, mask_row: u32, key: u32, visible: u32) -> vec4f {
+    var addends = vec4f();
+    if (p.has_mask == 1u) & (key < p.key_count) {
+        addends = quad_mask(mask_row + key, 1u, p.key_count - key);
+    }
+    return vec4f(
+#for lane in range(4)
+        score_of(products[{{ lane }}], addends[{{ lane }}], key + {{ lane }}u < visible),
+#endfor
+    );
 }
 
 fn run(group: u32, local: u32) {
     let groups_per_head = (p.query_count + QUERIES - 1u) / QUERIES;
-    let head = group / groups_per_head;
-    let batch = vec2u(head / p.batches.y, head % p.batches.y);
-    if batch.x >= p.batches.x {
+    let head = vec2u(group / groups_per_head / p.heads, group / groups_per_head % p.heads);
+    if head.x >= p.batches {
         return;
     }
-    let slice = local / QUERIES;
-    let own_row = group % groups_per_head * QUERIES + local % QUERIES;
-    let row = min(own_row, p.query_count - 1u);
-    let mask_row = row_start(p.mask_strides, batch, row);
+    let slot = local % QUERIES;
+    let slice = local / QUERIES % SLICES;
+    let part = local / QUERIES % PARTS;
+    // The last queries go first, since a causal mask leaves them the most work.
+    let first_row = (groups_per_head - 1u - group % groups_per_head) * QUERIES;
+    let row = min(first_row + slot, p.query_count - 1u);
+    let mask_row = row_start(p.mask_strides, head, row);
+    let end = visible_to(min(first_row + QUERIES, p.query_count) - 1u);
 
-#for q in range(quads)
-    let query{{ q }} = quad_queries(row_start(p.query_strides, batch, row) + {{ 4 * q }}u, 1u, 4u);
+#for q in key_quads
+    var query{{ q }} = vec4f();
+    if 4u * (part * KEY_QUADS + {{ q }}u) < {{ width }}u {
+        query{{ q }} = queries_at(row_start(p.query_strides, head, row), 4u * (part * KEY_QUADS + {{ q }}u));
+    }
+#endfor
+#for q in value_quads
     var sum{{ q }} = vec4f();
 #endfor
-    var peak = -LARGEST;  // finite, so that a block of masked scores gives zeros
+    var peak = LOWEST_PEAK;
     var total = 0.0f;
 
-    for (var block = 0u; block < p.key_count; block += BLOCK) {
-        for (var quad = local; quad < BLOCK * QUADS; quad += INVOCATIONS) {
-            let key = min(block + quad / QUADS, p.key_count - 1u);
-            let column = quad % QUADS * 4u;
-            let value = quad_values(row_start(p.value_strides, batch, key) + column, 1u, 4u);
-            staged[quad] = quad_keys(row_start(p.key_strides, batch, key) + column, 1u, 4u);
-            staged[BLOCK * QUADS + quad] = select(vec4f(), value, key == block + quad / QUADS);
-        }
+    for (var block = 0u; block < end; block += BLOCK) {
+        stage(local, vec2u(head.x, head.y / p.heads_per_key), block, end);
         workgroupBarrier();
 
-        let first = slice * 8u * QUADS;
-        var scores = array<vec4f, 2>();
-#for key in range(8)
-        {
-            var score = 0.0f;
-#for q in range(quads)
-            score = dot_onto(score, query{{ q }}, staged[first + {{ key * quads + q }}u]);
+        let own = slice * KEYS * PARTS + part;
+#for s in score_quads
+        var products{{ s }} = vec4f();
+#for lane in range(4)
+#for q in key_quads
+        products{{ s }}[{{ lane }}] = dot_onto(
+            products{{ s }}[{{ lane }}],
+            query{{ q }},
+            staged[(own + {{ 4 * s + lane }}u * PARTS) * KEY_QUADS + {{ q }}u],
+        );
 #endfor
-            scores[{{ key // 4 }}][{{ key % 4 }}] = score;
-        }
 #endfor
-        let low = masked(scores[0], mask_row, block + slice * 8u);
-        let high = masked(scores[1], mask_row, block + slice * 8u + 4u);
-        let new_peak = max(peak, largest_of(max(low, high)));
-        let powers = array(exp_quad(low - new_peak), exp_quad(high - new_peak));
-        let weights = array(for_sums(powers[0]), for_sums(powers[1]));
+#endfor
+#if shape.parts > 1
+#for s in score_quads
+        staged[PRODUCTS_START + {{ s }}u * INVOCATIONS + local] = products{{ s }};
+#endfor
+        workgroupBarrier();
+#for s in score_quads
+        products{{ s }} = vec4f();
+#for other in range(shape.parts)
+        products{{ s }} += staged[PRODUCTS_START + {{ s }}u * INVOCATIONS + {{ other }}u * QUERIES + slot];
+#endfor
+#endfor
+#endif
+
+        var new_peak = peak;
+#for s in score_quads
+        let key{{ s }} = block + slice * KEYS + {{ 4 * s }}u;
+        let scores{{ s }} = scores_of(products{{ s }}, mask_row, key{{ s }}, visible_to(row));
+        new_peak = max(new_peak, largest_of(scores{{ s }}));
+#endfor
         let fade = fade_to(new_peak, peak);
         peak = new_peak;
-        total = total * fade + dot(powers[0] + powers[1], vec4f(1.0));
-#for q in range(quads)
+        total *= fade;
+#for q in value_quads
         sum{{ q }} *= fade;
-#for key in range(8)
-        sum{{ q }} += weights[{{ key // 4 }}][{{ key % 4 }}]
-            * staged[BLOCK * QUADS + first + {{ key * quads + q }}u];
 #endfor
+#for key in range(shape.keys)
+        {
+            let weight = exp_float32(scores{{ key // 4 }}[{{ key % 4 }}] - peak);
+            let first = VALUES_START + (own + {{ key }}u * PARTS) * VALUE_QUADS;
+            total += weight;
+#for q in value_quads
+            sum{{ q }} += for_sums(weight) * staged[first + {{ q }}u];
+#endfor
+        }
 #endfor
         workgroupBarrier();
     }
 
-    let slot = local % QUERIES;
+#if shape.slices > 1
     for (var giver = 1u; giver < SLICES; giver++) {
         if slice == giver {
-#for q in range(quads)
+#for q in value_quads
             staged[{{ q }}u * QUERIES + slot] = sum{{ q }};
 #endfor
-            staged[QUADS * QUERIES + slot] = vec4f(peak, total, 0.0, 0.0);
+            staged[VALUE_QUADS * QUERIES + slot] = vec4f(peak, total, 0.0, 0.0);
         }
         workgroupBarrier();
         if slice == 0u {
-            let given = staged[QUADS * QUERIES + slot];
+            let given = staged[VALUE_QUADS * QUERIES + slot];
             let new_peak = max(peak, given.x);
             let fades = vec2f(fade_to(new_peak, peak), fade_to(new_peak, given.x));
             peak = new_peak;
             total = total * fades.x + given.y * fades.y;
-#for q in range(quads)
+#for q in value_quads
             sum{{ q }} = sum{{ q }} * fades.x + staged[{{ q }}u * QUERIES + slot] * fades.y;
 #endfor
         }
         workgroupBarrier();
     }
-
-    if slice == 0u && own_row == row {
-        var factor = div_float32(1.0, total);
-#if zeroes_nan
-        factor = opaque(select(0.0, factor, is_finite(factor)));
 #endif
-#for q in range(quads)
-        store_quad(row_start(p.output_strides, batch, row) + {{ 4 * q }}u, 4u, sum{{ q }} * factor);
+
+    if slice == 0u && first_row + slot == row {
+        let factor = factor_for(total);
+        let start = row_start(p.output_strides, head, row);
+#for q in value_quads
+        let column{{ q }} = 4u * (part * VALUE_QUADS + {{ q }}u);
+        if column{{ q }} < {{ value_width }}u {
+            store_quad(start + column{{ q }}, {{ value_width }}u - column{{ q }}, sum{{ q }} * factor);
+        }
 #endfor
     }
 }

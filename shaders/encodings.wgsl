@@ -37,3 +37,14 @@ fn encode_float16(x: f32) -> u32 {
     half = select(half, 0x7e00u, is_nan(x));
     return half | (sign_bit(x) >> 16u);
 }
+
+const BYTE_SIGNS = 0x80808080u;
+
+fn bytes_of(word: u32) -> vec4u {
+    return (vec4u(word) >> vec4u(0u, 8u, 16u, 24u)) & vec4u(0xffu);
+}
+
+fn word_of_bytes(values: vec4i) -> u32 {
+    let bytes = (bitcast<vec4u>(values) & vec4u(0xffu)) << vec4u(0u, 8u, 16u, 24u);
+    return bytes.x | bytes.y | bytes.z | bytes.w;
+}

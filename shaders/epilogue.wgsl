@@ -1,26 +1,54 @@
-// Stores activation(product * scale + bias + residual) into [batch, batch, rows, columns].
+// Stores activation(product * scale + bias + residual) * gate into [batch, batch, rows, columns].
+// No step has both a residual and a gate, so either is bound as the addend.
 
 #do parameters(batches="vec2u", rows="u32", columns="u32")
 // Of the two batch axes, then of the rows.
-#do parameters(output_strides="vec4u", bias_strides="vec4u", residual_strides="vec4u")
-#do parameters(bounds="vec2f", scale="f32", has_bias="u32", has_residual="u32")
+#do parameters(output_strides="vec4u", bias_strides="vec4u", addend_strides="vec4u")
+#do parameters(bounds="vec2f", scale="f32", has_bias="u32", has_addend="u32")
 
+#if output_type == "float32"
 {{ access.quad_output(wide_output) }}
+#else
+#do parameters(output_zero="f32")
+{{ access.output(output_type, wide_output) }}
+
+fn store_quad(index: u32, count: u32, values: vec4f) {
+    let codes = array(
+#for lane in "xyzw"
+        saturate_{{ output_type }}(rounded_or_zero(values.{{ lane }}) + p.output_zero),
+#endfor
+    );
+#if wide_output
+    store4(index, codes);
+#else
+#for lane in range(4)
+    if {{ lane }}u < count {
+        store(index + {{ lane }}u, codes[{{ lane }}]);
+    }
+#endfor
+#endif
+}
+#endif
 {{ access.quad_input(2, "bias", wide_output) }}
-{{ access.quad_input(3, "residual", wide_output) }}
+{{ access.quad_input(3, "addend", wide_output) }}
 
 fn batch_of(index: u32) -> vec2u {
     return vec2u(index / p.batches.y, index % p.batches.y);
 }
 
 fn activate(x: f32) -> f32 {
-#if gelu
+#if activation == "gelu"
     return gelu_float32(x);
+#elif activation == "silu"
+    return x * sigmoid_float32(x);
+#elif activation == "hard_swish"
+    return x * opaque(clamp(x + 3.0, 0.0, 6.0) * (1.0 / 6.0));
 #else
     return select(min(max(x, p.bounds.x), p.bounds.y), x, is_nan(x));
 #endif
 }
 
+// Loading is apart from storing so that a kernel can have many loads in flight.
 fn bias_at(batch: vec2u, column: u32) -> vec4f {
     if (p.has_bias == 1u) & (column < p.columns) {
         return quad_bias(row_start(p.bias_strides, batch, 0u) + column, 1u, p.columns - column);
@@ -28,21 +56,21 @@ fn bias_at(batch: vec2u, column: u32) -> vec4f {
     return vec4f();
 }
 
-// Loading is apart from storing so that a kernel can have many loads in flight.
-fn with_addends(batch: vec2u, row: u32, column: u32, product: vec4f, bias: vec4f) -> vec4f {
-    var addend = vec4f();
-    if (p.has_residual == 1u) & (row < p.rows) & (column < p.columns) {
-        let index = row_start(p.residual_strides, batch, row) + column;
-        addend = quad_residual(index, 1u, p.columns - column);
+fn addend_at(batch: vec2u, row: u32, column: u32) -> vec4f {
+    if (p.has_addend == 1u) & (row < p.rows) & (column < p.columns) {
+        return quad_addend(row_start(p.addend_strides, batch, row) + column, 1u, p.columns - column);
     }
-    return product * p.scale + bias + addend;
+    return vec4f();
 }
 
 // `shift` moves the whole output, to give each split of the inner dimension a place of its own.
-fn store_result(batch: vec2u, row: u32, column: u32, shift: u32, x: vec4f) {
+fn store_result(
+    batch: vec2u, row: u32, column: u32, shift: u32, product: vec4f, bias: vec4f, addend: vec4f
+) {
     if (row < p.rows) & (column < p.columns) {
+        let x = product * p.scale + bias{{ " + addend" if not is_gated }};
         let values = vec4f(activate(x.x), activate(x.y), activate(x.z), activate(x.w));
         let index = shift + row_start(p.output_strides, batch, row) + column;
-        store_quad(index, p.columns - column, values);
+        store_quad(index, p.columns - column, values{{ " * addend" if is_gated }});
     }
 }

@@ -26,6 +26,11 @@ fn max_float32(a: f32, b: f32) -> f32 {
     return select(float_from_bits(NAN), max(a, b), are_ordered(a, b));
 }
 
+// With zeros in the place of the others.
+fn first_of(x: vec4f, count: u32) -> vec4f {
+    return select(vec4f(), x, vec4u(0u, 1u, 2u, 3u) < vec4u(count));
+}
+
 // May drop a NaN.
 fn largest_of(x: vec4f) -> f32 {
     return max(max(x.x, x.y), max(x.z, x.w));

@@ -3,9 +3,19 @@
 //
 // A workgroup makes one tile of the output. It walks the inner dimension DEPTH at a time, holding
 // that part of A and B in workgroup memory while it fetches the next into registers. Everything
-// moves in quads of four floats: along the inner dimension for A, along the columns for the rest.
+// moves in quads of four words: along the inner dimension for A, along the columns for the rest.
+// Narrow weights are decoded, and an integer product's input is quantized, on their way there.
 
+#set a_fetches = range(tile.rows * tile.depth // 4 // tile.invocations)
+#set b_fetches = range(tile.columns * tile.depth // 4 // tile.invocations)
+#set own_rows = range(tile.rows // tile.down)
+#set own_quads = range(tile.columns // 4 // tile.across)
+#set sums_rows = coding and format.has_zero_points
+#set run = b_fetches | length * (4 if coding else 1)
 #include "matmul_operands.wgsl"
+
+// Tiles across the columns, down the rows, and through the batches; then splits.
+#do parameters(grid="vec4u", inner_per_split="u32", split_stride="u32")
 
 const ROWS = {{ tile.rows }}u;
 const QUADS = {{ tile.columns // 4 }}u;
@@ -22,54 +32,29 @@ const A_PITCH = {{ tile.a_pitch }}u;
 const B_START = ROWS * A_PITCH;
 const STAGE = B_START + DEPTH * QUADS;
 
-#set a_fetches = range(tile.rows * tile.depth // 4 // tile.invocations)
-#set b_fetches = range(tile.columns * tile.depth // 4 // tile.invocations)
-#set own_rows = range(tile.rows // tile.down)
-#set own_quads = range(tile.columns // 4 // tile.across)
-
 // Variables of their own rather than an array, so that they stay in registers.
 #macro sum(row, quad)
 sum{{ row }}_{{ quad }}
 #- endmacro
 
-var<workgroup> staged: array<vec4f, {{ tile.workgroup_bytes // 16 }}>;
+var<workgroup> staged: array<Quad, {{ tile.workgroup_bytes // 16 }}>;
 
 var<private> a_rows: array<Row, {{ a_fetches | length }}>;
-var<private> b_start: u32;
-var<private> b_columns_left: u32;
-var<private> next_a: array<vec4f, {{ a_fetches | length }}>;
-var<private> next_b: array<vec4f, {{ b_fetches | length }}>;
+var<private> strip: Strip;
+var<private> next_a: array<Fetched, {{ a_fetches | length }}>;
+var<private> next_b: Weights;
+
+// The first of the rows of B that an invocation fetches.
+fn b_row(local: u32) -> u32 {
+    return local / QUADS * {{ b_fetches | length }}u;
+}
 
 // Both operands are zero from `end` on.
 fn fetch(local: u32, k: u32, end: u32) {
-    let a_k = k + local % DEPTH_QUADS * 4u;
-#for lane in range(1 if wide_a else 4)
-    let column{{ lane }} = column_of(a_k + {{ lane }}u);
-#endfor
 #for i in a_fetches
-    next_a[{{ i }}] = vec4f();
-#for lane in range(1 if wide_a else 4)
-    {
-        let element = element_at(a_rows[{{ i }}], column{{ lane }});
-        if element.exists & (a_k + {{ lane }}u < end) {
-#if wide_a
-            next_a[{{ i }}] = a[in_a(element.index) / 4u];
-#else
-            next_a[{{ i }}][{{ lane }}] = a[in_a(element.index)];
-#endif
-        }
-    }
+    next_a[{{ i }}] = fetch_a(a_rows[{{ i }}], k + local % DEPTH_QUADS * 4u * TERMS, end);
 #endfor
-#endfor
-#for i in b_fetches
-    next_b[{{ i }}] = vec4f();
-    {
-        let b_k = k + local / QUADS + {{ i }}u * (INVOCATIONS / QUADS);
-        if b_k < end {
-            next_b[{{ i }}] = quad_b(b_start + b_k * p.b_strides.z, p.b_strides.w, b_columns_left);
-        }
-    }
-#endfor
+    next_b = fetch_weights(strip, k + b_row(local) * TERMS, end);
 }
 
 fn run(group: u32, local: u32) {
@@ -88,9 +73,8 @@ fn run(group: u32, local: u32) {
     let a_row{{ i }} = local / DEPTH_QUADS + {{ i }}u * (INVOCATIONS / DEPTH_QUADS);
     a_rows[{{ i }}] = row_of(batch, min(first_row + a_row{{ i }}, p.rows - 1u));
 #endfor
-    let b_column = min(first_column + local % QUADS * 4u, (p.columns - 1u) & ~3u);
-    b_start = row_start(p.b_strides, batch, 0u) + b_column * p.b_strides.w;
-    b_columns_left = p.columns - b_column;
+    strip = strip_of(batch, first_column + local % QUADS * 4u, p.columns);
+    prepare();
 
     // Neighbours form 2 x 2 blocks, so that each read of workgroup memory serves a pair.
     let slice = local / (DOWN * ACROSS) % SLICES;
@@ -99,20 +83,25 @@ fn run(group: u32, local: u32) {
 
 #for r in own_rows
 #for q in own_quads
-    var {{ sum(r, q) }} = vec4f();
+    var {{ sum(r, q) }} = Quad();
 #endfor
+#if sums_rows
+    var row_sum{{ r }} = 0u;
+#endif
 #endfor
     var stage = 0u;
     fetch(local, begin, end);
-    for (var k = begin; k < end; k += DEPTH) {
+    for (var k = begin; k < end; k += DEPTH * TERMS) {
 #for i in a_fetches
-        staged[stage + a_row{{ i }} * A_PITCH + local % DEPTH_QUADS] = next_a[{{ i }}];
+        staged[stage + a_row{{ i }} * A_PITCH + local % DEPTH_QUADS] = words_of(next_a[{{ i }}]);
 #endfor
+        let rows = unscaled_rows(next_b, k + b_row(local));
 #for i in b_fetches
-        staged[stage + B_START + local + {{ i }}u * INVOCATIONS] = next_b[{{ i }}];
+        staged[stage + B_START + (b_row(local) + {{ i }}u) * QUADS + local % QUADS] =
+            rows[{{ i }}]{{ " * scales_of(next_b)" if format.is_scaled }};
 #endfor
         workgroupBarrier();
-        fetch(local, k + DEPTH, end);
+        fetch(local, k + DEPTH * TERMS, end);
 
         let a_at = stage + y * A_PITCH + slice;
         let b_at = stage + B_START + slice * 4u * QUADS + x;
@@ -120,13 +109,16 @@ fn run(group: u32, local: u32) {
         {
 #for r in own_rows
             let a{{ r }} = staged[a_at + {{ r }}u * DOWN * A_PITCH + {{ step }}u];
+#if sums_rows
+            row_sum{{ r }} += centred_sum(a{{ r }});
+#endif
 #endfor
 #for lane in range(4)
 #for q in own_quads
 #set b = "b%d_%d" % (lane, q)
             let {{ b }} = staged[b_at + {{ 4 * step + lane }}u * QUADS + {{ q }}u * ACROSS];
 #for r in own_rows
-            {{ sum(r, q) }} = fma(vec4f(a{{ r }}[{{ lane }}]), {{ b }}, {{ sum(r, q) }});
+            {{ sum(r, q) }} = multiply_add(a{{ r }}[{{ lane }}], {{ b }}, {{ sum(r, q) }});
 #endfor
 #endfor
 #endfor
@@ -139,6 +131,12 @@ fn run(group: u32, local: u32) {
 #endif
     }
 
+#for q in own_quads if sums_rows
+    let column{{ q }} = first_column + 4u * (x + {{ q }}u * ACROSS);
+#for r in own_rows
+    {{ sum(r, q) }} = less_zero_points(batch, column{{ q }}, {{ sum(r, q) }}, row_sum{{ r }});
+#endfor
+#endfor
     let shift = split * p.split_stride;
 #if tile.slices == 1
 #for q in own_quads
@@ -147,10 +145,11 @@ fn run(group: u32, local: u32) {
         let bias = bias_at(batch, column);
 #for r in own_rows
         let row{{ r }} = first_row + y + {{ r }}u * DOWN;
-        let result{{ r }} = with_addends(batch, row{{ r }}, column, {{ sum(r, q) }}, bias);
+        let addend{{ r }} = addend_at(batch, row{{ r }}, column);
+        let product{{ r }} = product_of(batch, column, {{ sum(r, q) }});
 #endfor
 #for r in own_rows
-        store_result(batch, row{{ r }}, column, shift, result{{ r }});
+        store_result(batch, row{{ r }}, column, shift, product{{ r }}, bias, addend{{ r }});
 #endfor
     }
 #endfor
@@ -170,8 +169,9 @@ fn run(group: u32, local: u32) {
 #endfor
         let row = first_row + quad / QUADS;
         let column = first_column + quad % QUADS * 4u;
-        let result = with_addends(batch, row, column, sum, bias_at(batch, column));
-        store_result(batch, row, column, shift, result);
+        let bias = bias_at(batch, column);
+        let addend = addend_at(batch, row, column);
+        store_result(batch, row, column, shift, product_of(batch, column, sum), bias, addend);
     }
 #endif
 }

@@ -1,6 +1,7 @@
-// A matrix product with no tiles, for many small matrices or a convolution's many small groups.
+// A float product with no tiles, for many small matrices or a convolution's many small groups.
 // An invocation makes one quad of the output.
 
+#set run = 4
 #include "matmul_operands.wgsl"
 
 fn run(group: u32, local: u32) {
@@ -14,21 +15,16 @@ fn run(group: u32, local: u32) {
         return;
     }
     let a_row = row_of(batch, row);
-    let b_start = row_start(p.b_strides, batch, 0u) + column * p.b_strides.w;
+    let strip = strip_of(batch, column, p.columns);
 
-#set lanes = 4 if wide_a else 1
     var sum = vec4f();
-    for (var k = 0u; k < p.inner; k += {{ lanes }}u) {
-        let element = element_at(a_row, column_of(k));
-        var values = vec4f();
-        if element.exists {
-            values = vec4f(a[in_a(element.index) / {{ lanes }}u]);
-        }
-#for lane in range(lanes)
-        let b_at{{ lane }} = b_start + (k + {{ lane }}u) * p.b_strides.z;
-        sum += values[{{ lane }}] * quad_b(b_at{{ lane }}, p.b_strides.w, p.columns - column);
+    for (var k = 0u; k < p.inner; k += 4u) {
+        let values = fetch_a(a_row, k, p.inner);
+        let weights = fetch_weights(strip, k, p.inner);
+        let rows = unscaled_rows(weights, k);
+#for lane in range(4)
+        sum = multiply_add(values[{{ lane }}], rows[{{ lane }}] * scales_of(weights), sum);
 #endfor
     }
-    let result = with_addends(batch, row, column, sum, bias_at(batch, column));
-    store_result(batch, row, column, 0u, result);
+    store_result(batch, row, column, 0u, sum, bias_at(batch, column), addend_at(batch, row, column));
 }

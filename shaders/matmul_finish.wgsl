@@ -26,6 +26,5 @@ fn run(group: u32, local: u32) {
     let column = quad % row_quads * 4u;
     let row = quad / row_quads % p.rows;
     let batch = batch_of(quad / row_quads / p.rows);
-    let result = with_addends(batch, row, column, sum, bias_at(batch, column));
-    store_result(batch, row, column, 0u, result);
+    store_result(batch, row, column, 0u, sum, bias_at(batch, column), addend_at(batch, row, column));
 }

@@ -1,14 +1,11 @@
-// The parameters and buffers of a matrix product or a convolution.
+// The operands and the arithmetic of a matrix product or a convolution. The kernel sets `run`.
 
 #include "epilogue.wgsl"
+#include "weights.wgsl"
+#do parameters(inner="u32")
 
-// Tiles across the columns, down the rows, and through the batches; then splits.
-#do parameters(grid="vec4u")
-#do parameters(inner="u32", inner_per_split="u32", split_stride="u32")
-#do parameters(a_strides="vec4u", b_strides="vec4u")
-
-{{ access.declare(4, "a", "read", "vec4f" if wide_a else "f32") }}
-{{ access.quad_input(5, "b", wide_b) }}
+#set reads_codes = coding and coding.is_stored
+{{ access.declare(4, "a", "read", "u32" if reads_codes else "vec4f" if wide_a else "f32") }}
 
 struct Element {
     index: u32,
@@ -16,8 +13,26 @@ struct Element {
 }
 
 // Both give `element_at(row_of(batch, row), column_of(k))`, the place of an element of A.
-#if convolves
-#include "matmul_windows.wgsl"
+#include "matmul_windows.wgsl" if convolves else "matmul_strides.wgsl"
+#include "matmul_integers.wgsl" if coding else "matmul_floats.wgsl"
+
+// Elements from `end` on are zeros.
+fn four_of_a(row: Row, k: u32, end: u32) -> Four {
+    var four = four_zeros();
+#for lane in range(1 if wide_a else 4)
+    {
+        let element = element_at(row, column_of(k + {{ lane }}u));
+        let at = in_a(element.index);
+        if element.exists & (k + {{ lane }}u < end) {
+#if wide_a
+            four = a[at / 4u];
+#elif reads_codes
+            four = insertBits(four, a[at / 4u] >> (at % 4u * 8u), {{ 8 * lane }}u, 8u);
 #else
-#include "matmul_strides.wgsl"
+            four[{{ lane }}] = a[at];
 #endif
+        }
+    }
+#endfor
+    return four;
+}

@@ -1,5 +1,7 @@
 // The left operand of a plain matrix product.
 
+#do parameters(a_strides="vec4u")
+
 alias Row = u32;
 alias Column = u32;
 

@@ -1,4 +1,4 @@
-// (x - mean) / sqrt(variance + epsilon) * scale + bias along each row.
+// (x - mean) / sqrt(variance + epsilon) * scale + bias along each row. RMS norm is not `centred`.
 //
 // The second pass also finds the mean of the deviations, which is the first pass's rounding error.
 // Left in, it would be magnified in a row that is nearly constant.
@@ -30,11 +30,15 @@ fn run(group: u32, local: u32) {
     let first = 4u * member.rank;
     let step = 4u * p.team_size;
 
+#if centred
     var sum = 0.0f;
     for (var column = first; column < p.size; column += step) {
         sum += quad_sum(column, row_quad(member, column));
     }
     let mean = row_mean(team_add_pairs(local, member, Share(sum)).x);
+#else
+    let mean = 0.0f;
+#endif
 
     var sums = Share();
     for (var column = first; column < p.size; column += step) {
@@ -42,7 +46,7 @@ fn run(group: u32, local: u32) {
         sums += Share(quad_sum(column, deviation), quad_sum(column, deviation * deviation));
     }
     sums = team_add_pairs(local, member, sums);
-    let error = row_mean(sums.x);
+    let error = {{ "row_mean(sums.x)" if centred else "0.0f" }};
     let variance = max_float32(row_mean(sums.y) - min(error * error, LARGEST), 0.0);
     let factor = div_float32(1.0, sqrt_float32(variance + p.epsilon));
 

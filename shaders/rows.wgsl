@@ -18,6 +18,6 @@ fn store_row_quad(member: Member, column: u32, values: vec4f) {
 
 // Of the columns that are within the row.
 fn quad_sum(column: u32, values: vec4f) -> f32 {
-    let kept = select(vec4f(), values, column + vec4u(0u, 1u, 2u, 3u) < vec4u(p.size));
+    let kept = first_of(values, p.size - column);
     return (kept.x + kept.y) + (kept.z + kept.w);
 }

@@ -7,6 +7,7 @@ from nnapi._graph.data_types import ITEM_SIZES
 from nnapi._rounding import ceil_div
 
 WORKGROUP_SIZE = 128  # of every kernel that does not choose its own
+MAX_BINDINGS = 9  # the uniform, and the eight storage buffers that every device allows
 MAX_GRID = 65_535
 BINDING_ALIGNMENT = 256  # of offsets; no device asks for more
 # Mesa's software adapter silently stops an invocation's loops after 65,535 rounds in all.

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from nnapi._compiler import compile_graph
 from nnapi._compiler.memory_plan import plan_memory
@@ -10,10 +11,10 @@ from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi._graph.graph import Graph
 from nnapi.backends._packing import Packing
-from nnapi.backends.webgpu._kernels import Dispatch, dispatches_for
+from nnapi.backends.webgpu._kernels import Dispatch, dispatches_for, has_kernel
 from nnapi.backends.webgpu._kernels.constants import PackedBuffer
 from nnapi.backends.webgpu._kernels.guards import with_guards
-from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, Limits, grid_for, padded
+from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, MAX_BINDINGS, Limits, grid_for, padded
 from nnapi.backends.webgpu._plan import Allocation, Plan, PlannedLaunch, Range
 from nnapi.backends.webgpu._shaders import Shader
 
@@ -22,7 +23,11 @@ _DISPATCHES_PER_UNIFORM = 4096
 
 def plan_graph(graph: Graph, limits: Limits, *, checked: bool = False) -> Plan:
     """A checked plan has guard bytes around the tensors that its kernels write."""
-    program = compile_graph(graph)
+    program = compile_graph(graph, partial(has_kernel, limits))
+    return plan_program(program, limits, checked=checked)
+
+
+def plan_program(program: Program, limits: Limits, *, checked: bool = False) -> Plan:
     dispatches = dispatches_for(program, limits)
     overruns = []
     if checked:
@@ -83,7 +88,7 @@ class _Linker:
     def _storage_bindings(self, dispatch: Dispatch) -> tuple[list[Range], list[int]]:
         """What to bind after the uniform, and how far into each binding its view starts."""
         views = {"output": dispatch.output, **dispatch.reads}
-        ranges, offsets = [], [0] * 8
+        ranges, offsets = [], [0] * MAX_BINDINGS
         for number, _, name in dispatch.shader.bindings[1:]:
             if (view := views.get(name)) is None:
                 ranges.append(self._placeholder)

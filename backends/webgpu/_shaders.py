@@ -12,7 +12,8 @@ import jinja2
 from nnapi._compiler.expression import compute_type
 from nnapi._compiler.program import MAX_MAP_RANK
 from nnapi._graph.data_types import ITEM_SIZES
-from nnapi.backends.webgpu._limits import WORKGROUP_SIZE, padded
+from nnapi._rounding import ceil_div
+from nnapi.backends.webgpu._limits import MAX_BINDINGS, WORKGROUP_SIZE, padded
 
 Parameters = Mapping[str, float | Sequence[float]]
 
@@ -28,6 +29,7 @@ _templates.globals.update(
     BYTES=ITEM_SIZES | {"uint16": 2},  # as which float16 is copied
     MAX_MAP_RANK=MAX_MAP_RANK,
     WORKGROUP_SIZE=WORKGROUP_SIZE,
+    ceil_div=ceil_div,
     compute_type=lambda name: "uint32" if name == "uint16" else compute_type(name),
 )
 
@@ -66,6 +68,7 @@ class _Member(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Shader:
     name: str
+    variant: Mapping[str, Hashable]
     source: str
     # WGSL to append to the source, for each of these language features that a browser lacks.
     fallbacks: Mapping[str, str]
@@ -97,7 +100,7 @@ class _Layout:
         self._variables: list[str] = []
         self._fields: list[str] = []
         self.binding(0, "p", "uniform", "Parameters")
-        self.parameters(offsets="PerBinding")
+        self.parameters(offsets=("vec4u", ceil_div(MAX_BINDINGS, 4)))
 
     def binding(self, number: int, name: str, access: str, wgsl_type: str) -> None:
         self.bindings.append(Binding(number, access, name))
@@ -124,12 +127,13 @@ def shader(name: str, **variant: Hashable) -> Shader:
     """Sizes and literals are parameters rather than variants, to keep the pipelines few."""
     layout = _Layout()
     stating = {"binding": layout.binding, "parameters": layout.parameters}
-    access = _templates.get_template("access.wgsl").make_module(stating)
+    access = _templates.get_template("access.wgsl").make_module(stating | variant)
     kernel = _render(f"{name}.wgsl", access=access, **stating, **variant)
     declared = _library() | _declarations(layout.source() + kernel)
     used = _used_by("main", declared)
     return Shader(
         name=name,
+        variant=variant,
         source="".join(text for each, text in declared.items() if each in used),
         fallbacks={
             feature: _COMMENT.sub("", _render(file))

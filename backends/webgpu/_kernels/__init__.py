@@ -5,14 +5,23 @@ from dataclasses import replace
 from typing import Any
 
 from nnapi._compiler import program as steps
-from nnapi._compiler.program import Program, Step
+from nnapi._compiler.program import Program, Step, is_basic
 from nnapi.backends.webgpu._kernels import attention, products, reductions, strided
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch
 from nnapi.backends.webgpu._kernels.fusion import fuse_attention
-from nnapi.backends.webgpu._kernels.splitting import GatherPart, check_fits, split_to_fit
+from nnapi.backends.webgpu._kernels.ranges import fuse_ranges, with_ranges
+from nnapi.backends.webgpu._kernels.siblings import Siblings, merge_siblings
+from nnapi.backends.webgpu._kernels.splitting import (
+    GatherPart,
+    LookupPart,
+    can_split,
+    check_fits,
+    split_to_fit,
+)
+from nnapi.backends.webgpu._kernels.tiles import MAX_INTEGER_INNER
 from nnapi.backends.webgpu._limits import Limits
 
-__all__ = ["Dispatch", "dispatches_for", "dispatches_of"]
+__all__ = ["Dispatch", "dispatches_for", "dispatches_of", "has_kernel"]
 
 # A rule gives dispatches, or simpler steps to which the rules apply again.
 _RULES: dict[type[Step], Callable[[Any, Limits], Iterable[Step]]] = {
@@ -26,14 +35,27 @@ _RULES: dict[type[Step], Callable[[Any, Limits], Iterable[Step]]] = {
     steps.Softmax: reductions.softmax,
     steps.Normalize: reductions.normalize,
     steps.MatMul: products.matmul,
+    Siblings: products.matmul,
     steps.Conv: products.conv,
-    attention.Attention: attention.attention,
+    steps.Lookup: products.lookup,
+    LookupPart: products.lookup,
+    steps.Attention: attention.attention,
 }
 
 
+def has_kernel(limits: Limits, step: Step) -> bool:
+    """There is one for every step, short of some that are very large."""
+    is_integer = isinstance(step, steps.Product) and step.quantization
+    if is_integer and step.flops > 2 * step.output.size * MAX_INTEGER_INNER:
+        return False
+    return is_basic(step) or can_split(step, limits)
+
+
 def dispatches_for(program: Program, limits: Limits) -> tuple[Dispatch, ...]:
-    steps = fuse_attention(program, limits)
-    return tuple([dispatch for step in steps for dispatch in dispatches_of(step, limits)])
+    program = replace(program, steps=tuple(fuse_attention(program, limits)))
+    program = merge_siblings(with_ranges(program), limits)
+    dispatches = [dispatch for step in program.steps for dispatch in dispatches_of(step, limits)]
+    return fuse_ranges(dispatches, limits)
 
 
 def dispatches_of(step: Step, limits: Limits) -> Iterator[Dispatch]:

@@ -1,79 +1,116 @@
-"""Scaled dot-product attention as one kernel."""
+"""Attention, with a kernel for many queries and one for few."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
-from nnapi._compiler.program import Step
+from nnapi._compiler.program import Attention, Step
 from nnapi._compiler.view import View
 from nnapi._rounding import ceil_div
-from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads
-from nnapi.backends.webgpu._limits import MAX_LOOP, Limits
-from nnapi.backends.webgpu._shaders import shader
+from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads, workgroups_for
+from nnapi.backends.webgpu._limits import MAX_LOOP, WORKGROUP_SIZE, Limits, padded
+from nnapi.backends.webgpu._shaders import Parameters, shader
 
-_QUERIES = 32  # that one workgroup takes
-_MAX_WIDTH = 64  # an invocation holds a query and a sum of values in registers
+_MANY_QUERIES = 16
+_PART_WIDTH = 64  # of a query and of a sum of values, that one invocation's registers hold
+_ENOUGH_WORKGROUPS = 512  # to fill a large GPU
+_UNSPLIT_KEYS = 3 * WORKGROUP_SIZE  # which take no longer than a dispatch to merge splits
+_MOST_KEYS_PER_SPLIT = 1 << 16
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Attention(Step):
-    """`softmax(queries @ keys.T * scale + mask) @ values`. Every view is strided."""
+class Sharing(NamedTuple):
+    """How invocations share a query. See attention.wgsl."""
 
-    queries: View  # [b0, b1, query count, width]
-    keys: View  # [b0, b1, key count, width]
-    values: View  # likewise
-    mask: View | None  # [b0, b1, query count, key count], with a last stride of 1
-    scale: float
-    zeroes_nan: bool  # whether a row of the softmax that is NaN counts as zeros
-
-    @property
-    def inputs(self) -> tuple[View, ...]:
-        return (self.queries, self.keys, self.values, *([self.mask] if self.mask else []))
+    slices: int
+    parts: int
+    keys: int
 
     @property
-    def flops(self) -> int:
-        return 4 * self.output.size * self.keys.shape[2]
+    def queries(self) -> int:
+        return WORKGROUP_SIZE // self.slices // self.parts
 
-    def suits_kernel(self, limits: Limits) -> bool:
-        *_, query_count, width = self.queries.shape
-        return (
-            self.values.shape[3] == width <= _MAX_WIDTH
-            and query_count >= _QUERIES // 2
-            and self.keys.shape[2] <= 16 * MAX_LOOP
-            and is_quads(self.queries, self.keys, self.values, self.output)
-            and all(map(limits.can_bind, (self.output, *self.inputs)))
-        )
+
+def choose_sharing(step: Attention) -> Sharing:
+    width = max(step.queries.shape[3], step.values.shape[3])
+    if width > _PART_WIDTH:
+        return Sharing(1, 2, 8) if width <= 2 * _PART_WIDTH else Sharing(1, 4, 4)
+    return Sharing(4, 1, 8)
 
 
 def attention(step: Attention, limits: Limits) -> Iterator[Step]:
-    *batches, query_count, width = step.queries.shape
-    yield Dispatch(
+    batches, heads, query_count, _ = step.queries.shape
+    shape = choose_sharing(step)
+    rounds = step.keys.shape[2] // (shape.keys * shape.slices)
+    # Each round has loops of its own, to stage the keys and the values.
+    if query_count < _MANY_QUERIES or rounds > MAX_LOOP // 2:
+        yield from _for_few_queries(step, limits)
+        return
+    workgroups = batches * heads * ceil_div(query_count, shape.queries)
+    yield _dispatch("attention", step, step.output, workgroups, {}, shape=shape)
+
+
+def _for_few_queries(step: Attention, limits: Limits) -> Iterator[Step]:
+    """Many keys are split between workgroups, where the queries alone would leave the GPU idle."""
+    *outer, width = step.output.shape
+    rows, key_count = step.output.size // width, step.keys.shape[2]
+    wanted = 1 if key_count <= _UNSPLIT_KEYS else ceil_div(_ENOUGH_WORKGROUPS, rows)
+    keys_per_split = min(padded(ceil_div(key_count, wanted), WORKGROUP_SIZE), _MOST_KEYS_PER_SPLIT)
+    splits = ceil_div(key_count, keys_per_split)
+    written = step.output
+    if splits > 1:
+        written = View.new("float32", (*outer, splits * (padded(width, 4) + 4)))
+    parameters = {"splits": splits, "keys_per_split": keys_per_split}
+    yield _dispatch("attention_few", step, written, rows * splits, parameters, is_split=splits > 1)
+    if splits > 1:
+        yield Dispatch(
+            shader=shader(
+                "attention_merge", wide=is_quads(step.output), zeroes_nan=step.zeroes_nan
+            ),
+            output=step.output,
+            reads={"partials": written},
+            parameters={**_layout(step.output), "value_width": width, "splits": splits},
+            workgroups=workgroups_for(rows * ceil_div(width, 4)),
+        )
+
+
+def _layout(output: View) -> Parameters:
+    sizes = dict(zip(("batches", "heads", "query_count"), output.shape, strict=False))
+    return {**sizes, "output_strides": output.strides}
+
+
+def _dispatch(
+    name: str,
+    step: Attention,
+    output: View,
+    workgroups: int,
+    parameters: Parameters,
+    **variant: Hashable,
+) -> Dispatch:
+    queries, keys, values, mask = step.queries, step.keys, step.values, step.mask
+    return Dispatch(
         shader=shader(
-            "attention",
-            quads=width // 4,
-            queries=_QUERIES,
-            wide_mask=is_quads(step.mask),
+            name,
+            width=queries.shape[3],
+            value_width=values.shape[3],
+            wide=is_quads(queries, keys, values, step.output),
+            wide_mask=name == "attention" and is_quads(mask),
             zeroes_nan=step.zeroes_nan,
+            **variant,
         ),
-        output=step.output,
-        reads={
-            "queries": step.queries,
-            "keys": step.keys,
-            "values": step.values,
-            "mask": step.mask,
-        },
+        output=output,
+        reads={"queries": queries, "keys": keys, "values": values, "mask": mask},
         parameters={
-            "batches": batches,
-            "query_count": query_count,
-            "key_count": step.keys.shape[2],
-            "output_strides": step.output.strides,
-            "query_strides": step.queries.strides,
-            "key_strides": step.keys.strides,
-            "value_strides": step.values.strides,
-            "mask_strides": step.mask.strides if step.mask else (),
+            **_layout(output),
+            **parameters,
+            "heads_per_key": queries.shape[1] // keys.shape[1],
+            "key_count": keys.shape[2],
+            "query_strides": queries.strides,
+            "key_strides": keys.strides,
+            "value_strides": values.strides,
+            "mask_strides": mask.strides if mask else (),
             "scale": step.scale,
-            "has_mask": step.mask is not None,
+            "has_mask": mask is not None,
+            "is_causal": step.causal,
         },
-        workgroups=math.prod(batches) * ceil_div(query_count, _QUERIES),
+        workgroups=workgroups,
         operations=step.flops,
     )

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from nnapi._compiler.view import Buffer, View, dense_strides
 from nnapi._graph.constant import Constant
+from nnapi._rounding import ceil_div
 from nnapi.backends._packing import Copy, Packing
+from nnapi.backends.webgpu._limits import padded
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -22,12 +24,32 @@ def packed(shape: Sequence[int], copies: Sequence[Copy]) -> View:
     return View.of(PackedBuffer(packing.data_type, packing.size, constant, packing=packing), shape)
 
 
-def stacked(views: Sequence[View], width: int, scales: Sequence[float] = ()) -> View:
-    """Constants of one shape along a new first axis, with their rows padded to that width."""
-    shape = (len(views), *views[0].shape[:-1], width)
-    step, *strides = dense_strides(shape)
-    copies = [
-        Copy(view, tuple(strides), number * step, scales[number] if scales else 1.0)
-        for number, view in enumerate(views)
-    ]
-    return packed(shape, copies).slice(len(strides), 0, views[0].shape[-1])
+def side_by_side(matrices: Sequence[View], together: int = 1, scales: Sequence[float] = ()) -> View:
+    """From `[b0, b1, rows, columns]` each, to `[b0, b1, rows / together, all columns, together]`.
+
+    Zeros fill the last group of rows, and pad the columns to whole quads.
+    """
+    *batches, rows, _ = matrices[0].shape
+    columns = padded(sum(matrix.shape[3] for matrix in matrices), 4)
+    shape = (*batches, ceil_div(rows, together), columns, together)
+    strides = dense_strides(shape)
+    groups, rest = divmod(rows, together)
+    copies, start = [], 0
+    for number, matrix in enumerate(matrices):
+        scale = scales[number] if scales else 1.0
+        if groups:
+            copies.append(Copy(_grouped(matrix, 0, groups, together), strides, start, scale))
+        if rest:
+            last = _grouped(matrix, rows - rest, 1, rest)
+            copies.append(Copy(last, strides, start + groups * strides[2], scale))
+        start += matrix.shape[3] * together
+    return packed(shape, copies)
+
+
+def _grouped(matrix: View, first_row: int, groups: int, together: int) -> View:
+    *batch_strides, down, across = matrix.strides
+    shape = (*matrix.shape[:2], groups, matrix.shape[3], together)
+    strides = (*batch_strides, down * together, across, down)
+    # Strides that mean nothing must not tell one packing's key from another's.
+    strides = tuple([stride * (size > 1) for size, stride in zip(shape, strides, strict=True)])
+    return View(matrix.buffer, shape, strides, matrix.offset + first_row * down)

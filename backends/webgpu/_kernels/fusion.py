@@ -8,11 +8,9 @@ from typing import TypeVar
 from nnapi._compiler.expression import apply, flatten, load, select
 from nnapi._compiler.passes.fuse_epilogues import are_safe_factors
 from nnapi._compiler.passes.fusion import covers_once, reindex
-from nnapi._compiler.program import Epilogue, Map, MatMul, Program, Softmax, Step
+from nnapi._compiler.program import Attention, Epilogue, Map, MatMul, Program, Softmax, Step
 from nnapi._compiler.view import View
 from nnapi._graph.graph import Node
-from nnapi.backends.webgpu._kernels.attention import Attention
-from nnapi.backends.webgpu._kernels.constants import stacked
 from nnapi.backends.webgpu._limits import Limits
 
 S = TypeVar("S", bound=Step)
@@ -38,7 +36,7 @@ def fuse_attention(program: Program, limits: Limits) -> list[Step]:
     steps: list[Step] = []
     for step in program.steps:
         found = _attention_ending_in(step, producers) if isinstance(step, MatMul) else None
-        if found is None or not found[0].suits_kernel(limits):
+        if found is None or not _suits(found[0], limits):
             steps.append(step)
             continue
         attention, parts = found
@@ -47,19 +45,6 @@ def fuse_attention(program: Program, limits: Limits) -> list[Step]:
         ):
             attention, parts = unscaled, [*parts, scaling]
         absorbed.update(parts)
-        operands = (attention.queries, attention.keys, attention.values)
-        projections = [p for view in operands if (p := producers.only_for(view, MatMul))]
-        merged = _side_by_side(projections) if len(projections) == len(operands) else None
-        if merged and all(map(limits.can_bind, (merged.output, *merged.inputs))):
-            absorbed.update(projections)
-            steps.append(merged)
-            queries, keys, values = (
-                view._replace(
-                    buffer=merged.output.buffer, offset=view.offset + i * view.buffer.size
-                )
-                for i, view in enumerate(operands)
-            )
-            attention = replace(attention, queries=queries, keys=keys, values=values)
         steps.append(attention)
     return [step for step in steps if step not in absorbed]
 
@@ -113,34 +98,14 @@ def _with_keys_from(scaling: Map, attention: Attention, limits: Limits) -> Atten
     if keys is None or not are_safe_factors(scale):
         return None
     result = replace(attention, keys=keys, scale=scale, nodes=_nodes_of([scaling, attention]))
-    return result if result.suits_kernel(limits) else None
-
-
-def _side_by_side(products: Sequence[MatMul]) -> MatMul | None:
-    """Products of one matrix with several constant ones, as the batches of a single product."""
-    first = products[0]
-    weights = [product.b for product in products]
-    biases = [product.epilogue.bias for product in products if product.epilogue.bias]
-    forms = {(p.a, p.output.shape, replace(p.epilogue, scale=1, bias=None)) for p in products}
-    if len(forms) > 1 or first.output.shape[:2] != (1, 1) or first.epilogue.residual:
-        return None
-    if len(biases) not in (0, len(products)):
-        return None
-    if not all(view.buffer.constant for view in (*weights, *biases)):
-        return None
-    batches = (1, len(products))
-    *_, rows, inner = first.a.shape
-    columns = first.output.shape[3]
-    scales = [product.epilogue.scale for product in products]
-    bias = stacked(biases, columns).reshape((*batches, 1, columns)) if biases else None
-    return MatMul(
-        a=first.a.broadcast((*batches, rows, inner)),
-        b=stacked([w.select(0, 0) for w in weights], columns, scales).permute((1, 0, 2, 3)),
-        output=View.new("float32", (*batches, rows, columns)),
-        epilogue=replace(first.epilogue, scale=1.0, bias=bias),
-        nodes=_nodes_of(products),
-    )
+    return result if _suits(result, limits) else None
 
 
 def _nodes_of(steps: Sequence[Step]) -> tuple[Node, ...]:
     return tuple(dict.fromkeys(node for step in steps for node in step.nodes))
+
+
+def _suits(step: Attention, limits: Limits) -> bool:
+    views = (step.output, *step.inputs)
+    is_narrow = max(step.queries.shape[3], step.values.shape[3]) <= 256
+    return is_narrow and all(limits.can_bind(view) and view.strides[3] == 1 for view in views)

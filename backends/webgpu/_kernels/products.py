@@ -1,162 +1,207 @@
-"""Matrix products and convolutions."""
+"""Matrix products, convolutions, and the lookup that shares a product's weights."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from nnapi._compiler.program import Conv, Epilogue, MatMul, Step
+from nnapi._compiler.program import Conv, Epilogue, Lookup, MatMul, Product, Step, Weights
+from nnapi._compiler.quantized import Quantized
 from nnapi._compiler.view import View
 from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu._kernels import tiles
-from nnapi.backends.webgpu._kernels.constants import PackedBuffer, stacked
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,
     is_quads,
-    starts_quads,
     window_parameters,
     workgroups_for,
 )
+from nnapi.backends.webgpu._kernels.ranges import RangeBuffer
+from nnapi.backends.webgpu._kernels.siblings import Siblings
+from nnapi.backends.webgpu._kernels.splitting import LookupPart
+from nnapi.backends.webgpu._kernels.weights import Matrix, float_matrix, integer_matrix
 from nnapi.backends.webgpu._limits import MAX_LOOP, Limits, padded
 from nnapi.backends.webgpu._shaders import Parameters, shader
 
+_MAX_EXACT_TAPS = 256  # products of 8-bit codes, whose sum float32 still holds
 
-class _Result:
-    """What epilogue.wgsl needs. The epilogue's views have the output's four axes."""
 
-    def __init__(self, output: View, epilogue: Epilogue) -> None:
-        bias, residual = epilogue.bias, epilogue.residual
-        self.output = output
-        self.reads = {"bias": bias, "residual": residual}
-        self.variant = {
-            "wide_output": is_quads(output, bias, residual),
-            "gelu": epilogue.activation == "gelu",
-        }
-        is_clamped = epilogue.activation == "clamp"
-        self.parameters: Parameters = {
-            "batches": output.shape[:2],
-            "rows": output.shape[2],
-            "columns": output.shape[3],
-            "output_strides": output.strides,
-            "bias_strides": bias.strides if bias else (),
-            "residual_strides": residual.strides if residual else (),
-            "bounds": epilogue.bounds if is_clamped else (-math.inf, math.inf),
-            "scale": epilogue.scale,
-            "has_bias": bias is not None,
-            "has_residual": residual is not None,
-        }
+class _Coding(NamedTuple):
+    """See quantization.wgsl."""
+
+    data_type: str
+    is_stored: bool  # whether the input holds the codes already
+    is_range: bool
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What one of a shader's included files needs."""
+
+    variant: dict[str, Hashable]
+    reads: dict[str, View | None]
+    parameters: Parameters
+
+    def __or__(self, other: "_Part") -> "_Part":
+        parameters = {**self.parameters, **other.parameters}
+        return _Part(self.variant | other.variant, self.reads | other.reads, parameters)
+
+    def dispatch(
+        self, name: str, output: View, workgroups: int, operations: int = 0, detail: str = ""
+    ) -> Dispatch:
+        return Dispatch(
+            shader=shader(name, **self.variant),
+            output=output,
+            reads=self.reads,
+            parameters=self.parameters,
+            workgroups=workgroups,
+            operations=operations,
+            detail=detail,
+        )
 
 
 def matmul(step: MatMul, limits: Limits) -> Iterator[Step]:
+    parts, scales = (step.parts, step.scales) if isinstance(step, Siblings) else ((step.b,), ())
+    matrix = _matrix(step, parts, limits, scales=scales)
     bias = step.epilogue.bias
     epilogue = replace(step.epilogue, bias=bias and bias.broadcast(step.output.shape))
+    rows = _Part({"convolves": False}, {}, {"a_strides": step.a.strides})
     yield from _product(
-        step.a,
-        step.b,
-        _Result(step.output, epilogue),
-        limits,
-        variant={"convolves": False, "wide_a": is_quads(step.a)},
-        parameters={"a_strides": step.a.strides},
+        _input(step, is_quads(step.a)) | rows, matrix, step.output, epilogue, limits
     )
 
 
 def conv(step: Conv, limits: Limits) -> Iterator[Step]:
     height, width, group_channels, channels = step.filter.shape
     geometry = window_parameters(step, (height, width))
-    is_depthwise = step.groups == channels == step.input.shape[3] and channels > 1
-    if is_depthwise and not step.transposed and height * width <= MAX_LOOP:
-        result = _conv_result(step, 1)
-        yield Dispatch(
-            shader=shader("depthwise", **result.variant),
-            output=step.output,
-            reads={**result.reads, "input": step.input, "weights": step.filter},
-            parameters={**result.parameters, **geometry},
-            workgroups=workgroups_for(step.output.size // channels * ceil_div(channels, 4)),
-            operations=step.flops,
-        )
+    is_depthwise = (
+        step.groups == channels == step.input.shape[3] > 1
+        and not step.transposed
+        and height * width <= (_MAX_EXACT_TAPS if step.quantization else MAX_LOOP)
+    )
+    groups = 1 if is_depthwise else step.groups
+    weights = step.filter.by_group(groups) if isinstance(step.filter, View) else step.filter
+    output, (bias, residual, gate) = (
+        step.output.by_group(groups),
+        (
+            view and view.by_group(groups)
+            for view in (step.epilogue.bias, step.epilogue.residual, step.epilogue.gate)
+        ),
+    )
+    epilogue = replace(step.epilogue, bias=bias, residual=residual, gate=gate)
+    if is_depthwise:
+        operands = _input(step, is_quads(step.input)) | _weights(float_matrix([weights], limits))
+        whole = operands | _Part({}, {}, geometry) | _result(output, epilogue)
+        workgroups = workgroups_for(output.shape[2] * ceil_div(channels, 4))
+        yield whole.dispatch("depthwise", output, workgroups, step.flops)
         return
-    is_wide = group_channels % 4 == 0 and is_quads(step.input)
-    yield from _product(
-        step.input,
-        step.filter.by_group(step.groups),
-        _conv_result(step, step.groups),
-        limits,
-        variant={"convolves": True, "transposed": step.transposed, "wide_a": is_wide},
-        parameters={**geometry, "group_channels": group_channels},
+    windows = _Part(
+        {"convolves": True, "transposed": step.transposed},
+        {},
+        {**geometry, "group_channels": group_channels},
     )
+    a = _input(step, group_channels % 4 == 0 and is_quads(step.input)) | windows
+    yield from _product(a, _matrix(step, [weights], limits, groups), output, epilogue, limits)
 
 
-def _conv_result(step: Conv, groups: int) -> _Result:
-    bias, residual = step.epilogue.bias, step.epilogue.residual
-    epilogue = replace(
-        step.epilogue,
-        bias=bias and bias.by_group(groups),
-        residual=residual and residual.by_group(groups),
-    )
-    return _Result(step.output.by_group(groups), epilogue)
+def lookup(step: Lookup, limits: Limits) -> Iterator[Step]:
+    matrix, (count, inner) = float_matrix([step.table], limits), step.output.shape
+    parameters = {
+        "count": count,
+        "inner": inner,
+        "first_column": step.first_column if isinstance(step, LookupPart) else 0,
+        "columns": step.table.shape[-1],
+    }
+    own = _Part({"wide": is_quads(step.output)}, {"indices": step.indices}, parameters)
+    workgroups = workgroups_for(count * ceil_div(inner, 4))
+    yield (own | _weights(matrix)).dispatch("lookup", step.output, workgroups)
+
+
+def _matrix(
+    step: Product,
+    parts: Sequence[Weights],
+    limits: Limits,
+    groups: int = 1,
+    scales: Sequence[float] = (),
+) -> Matrix:
+    if step.quantization:
+        return integer_matrix([part for part in parts if isinstance(part, Quantized)], groups)
+    return float_matrix(parts, limits, groups, scales)
+
+
+def _weights(matrix: Matrix) -> _Part:
+    return _Part({"format": matrix.format}, {**matrix.reads}, matrix.parameters)
+
+
+def _input(step: Product, is_wide: bool) -> _Part:
+    a, coding, parameters = step.operands[0], None, None
+    if step.quantization:
+        data_type, parameters = step.quantization
+        coding = _Coding(
+            data_type, a.data_type == data_type, isinstance(parameters.buffer, RangeBuffer)
+        )
+    return _Part({"wide_a": is_wide, "coding": coding}, {"a": a, "quantization": parameters}, {})
+
+
+def _result(output: View, epilogue: Epilogue) -> _Part:
+    """For epilogue.wgsl. The epilogue's views have the output's four axes."""
+    bias, addend = epilogue.bias, epilogue.residual or epilogue.gate
+    variant: dict[str, Hashable] = {
+        "output_type": output.data_type,
+        "wide_output": is_quads(output, bias, addend),
+        "activation": "clamp" if epilogue.activation == "none" else epilogue.activation,
+        "is_gated": epilogue.gate is not None,
+    }
+    parameters: Parameters = {
+        "batches": output.shape[:2],
+        "rows": output.shape[2],
+        "columns": output.shape[3],
+        "output_strides": output.strides,
+        "bias_strides": bias.strides if bias else (),
+        "addend_strides": addend.strides if addend else (),
+        "bounds": epilogue.bounds if epilogue.activation == "clamp" else (-math.inf, math.inf),
+        "scale": epilogue.scale,
+        "has_bias": bias is not None,
+        "has_addend": addend is not None,
+        **({} if output.data_type == "float32" else {"output_zero": epilogue.zero_point}),
+    }
+    return _Part(variant, {"bias": bias, "addend": addend}, parameters)
 
 
 def _product(
-    a: View,
-    b: View,
-    result: _Result,
-    limits: Limits,
-    *,
-    variant: dict[str, bool],
-    parameters: Parameters,
+    a: _Part, matrix: Matrix, output: View, epilogue: Epilogue, limits: Limits
 ) -> Iterator[Dispatch]:
     """One dispatch, or with the inner dimension split, two."""
-    b = _packed(b, limits)
-    *batches, rows, columns = result.output.shape
-    product = tiles.Product(math.prod(batches), rows, columns, inner=b.shape[2])
-    parameters = {**parameters, "b_strides": b.strides, "inner": product.inner}
-    variant = {**variant, "wide_b": starts_quads(b)}
+    *batches, rows, columns = output.shape
+    is_integer = a.variant["coding"] is not None
+    product = tiles.Product(math.prod(batches), rows, columns, matrix.inner, is_integer)
+    operands = a | _weights(matrix) | _Part({}, {}, {"inner": product.inner})
+    result, flops = _result(output, epilogue), 2 * product.multiplications
+    kind = "integer" if is_integer else f"{matrix.format.bits}-bit" * (matrix.format.bits < 32)
     if product.wastes_tiles:
-        yield Dispatch(
-            shader=shader("matmul_direct", **variant, **result.variant),
-            output=result.output,
-            reads={**result.reads, "a": a, "b": b},
-            parameters={**result.parameters, **parameters},
-            workgroups=workgroups_for(product.quads),
-            operations=2 * math.prod(product),
-        )
+        workgroups = workgroups_for(product.quads)
+        yield (operands | result).dispatch("matmul_direct", output, workgroups, flops, kind)
+        return
+    if product.suits_matvec:
+        shape = tiles.choose_matvec(product, matrix.format.bits)
+        whole = operands | result | _Part(shape._asdict(), {}, {})
+        yield whole.dispatch("matvec", output, shape.workgroups(product), flops, kind)
         return
 
     tiling = tiles.choose_tiling(product, limits)
-    tile, grid = tiling.tile, tiling.grid(product)
+    grid = tiling.grid(product)
     splits = grid[3]
-    target, written, split_stride = result, result.output, 0
+    target, written, split_stride = result, output, 0
     if splits > 1:
         written = View.new("float32", (splits, *batches, rows, padded(columns, 4)))
-        target, split_stride = _Result(written.select(0, 0), Epilogue()), written.strides[0]
-    yield Dispatch(
-        shader=shader("matmul", tile=tile, **variant, **target.variant),
-        output=written,
-        reads={**target.reads, "a": a, "b": b},
-        parameters={
-            **target.parameters,
-            **parameters,
-            "grid": grid,
-            "inner_per_split": tiling.inner_per_split,
-            "split_stride": split_stride,
-        },
-        workgroups=math.prod(grid),
-        detail=f"{tile}, {splits} splits" if splits > 1 else str(tile),
-        operations=2 * math.prod(product),
+        target, split_stride = _result(written.select(0, 0), Epilogue()), written.strides[0]
+    tiled = _Part(
+        {"tile": tiling.tile},
+        {},
+        {"grid": grid, "inner_per_split": tiling.inner_per_split, "split_stride": split_stride},
     )
+    detail = ", ".join(filter(None, [str(tiling.tile), kind, f"{splits} splits" * (splits > 1)]))
+    yield (operands | target | tiled).dispatch("matmul", written, math.prod(grid), flops, detail)
     if splits > 1:
-        yield Dispatch(
-            shader=shader("matmul_finish", **result.variant),
-            output=result.output,
-            reads={**result.reads, "partials": written},
-            parameters={**result.parameters, "quads": product.quads, "splits": splits},
-            workgroups=workgroups_for(product.quads),
-        )
-
-
-def _packed(b: View, limits: Limits) -> View:
-    """Constant weights as rows of whole quads, however they were laid out."""
-    is_as_wanted = starts_quads(b) and b.size >= b.buffer.size
-    if not b.is_constant or is_as_wanted or isinstance(b.buffer, PackedBuffer):
-        return b
-    rows = stacked([b.distinct_batches()], padded(b.shape[3], 4)).select(0, 0)
-    return rows.broadcast(b.shape) if rows.buffer.nbytes <= limits.binding_bytes else b
+        sums = _Part({}, {"partials": written}, {"quads": product.quads, "splits": splits})
+        yield (result | sums).dispatch("matmul_finish", output, workgroups_for(product.quads))

@@ -179,14 +179,16 @@ def normalize(step: Normalize, limits: Limits) -> Iterator[Step]:
     if shape[1] <= _LONGEST_ROW:
         reads = {"input": step.input, "scale": step.scale, "bias": step.bias}
         present = {"has_scale": step.scale is not None, "has_bias": step.bias is not None}
-        yield _along_rows("normalize", step.output, reads, {"epsilon": step.epsilon, **present})
+        parameters = {"epsilon": step.epsilon, **present}
+        yield _along_rows("normalize", step.output, reads, parameters, centred=step.centred)
         return
-    mean = _row_statistic("mean", step.input)
-    rough = Map(
-        output=View.new("float32", shape), expression=load(step.input) - load(_across(mean))
-    )
-    error = _row_statistic("mean", rough.output)  # of the mean: see normalize.wgsl
-    deviation = load(rough.output) - load(_across(error))
+    deviation = load(step.input)
+    if step.centred:
+        mean = _row_statistic("mean", step.input)
+        rough = Map(output=View.new("float32", shape), expression=deviation - load(_across(mean)))
+        error = _row_statistic("mean", rough.output)  # of the mean: see normalize.wgsl
+        deviation = load(rough.output) - load(_across(error))
+        yield from (mean, rough, error)
     squares = Map(output=View.new("float32", shape), expression=deviation * deviation)
     variance = _row_statistic("mean", squares.output)
     result = deviation / apply("sqrt", load(_across(variance)) + step.epsilon)
@@ -194,16 +196,16 @@ def normalize(step: Normalize, limits: Limits) -> Iterator[Step]:
         result *= load(step.scale.broadcast(shape))
     if step.bias is not None:
         result += load(step.bias.broadcast(shape))
-    yield from (mean, rough, error, squares, variance, Map(output=step.output, expression=result))
+    yield from (squares, variance, Map(output=step.output, expression=result))
 
 
 def _along_rows(
-    name: str, output: View, reads: dict[str, View | None], parameters: Parameters
+    name: str, output: View, reads: dict[str, View | None], parameters: Parameters, **variant: bool
 ) -> Dispatch:
     rows, size = output.shape
     teams = _teams(rows, ceil_div(size, 4), is_contiguous=True, least_share=2)
     return Dispatch(
-        shader=shader(name, wide=is_quads(output, *reads.values())),
+        shader=shader(name, wide=is_quads(output, *reads.values()), **variant),
         output=output,
         reads=reads,
         parameters={**teams.parameters, **parameters, "size": size},

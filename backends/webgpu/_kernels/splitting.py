@@ -6,10 +6,11 @@ from typing import Any
 
 from nnapi._compiler import program as steps
 from nnapi._compiler.expression import load
-from nnapi._compiler.program import Conv, Epilogue, Gather, Map, MatMul, Pool, Reduce, Step
+from nnapi._compiler.program import Conv, Epilogue, Gather, Lookup, Map, MatMul, Pool, Reduce, Step
 from nnapi._compiler.view import View
 from nnapi._errors import NotSupportedError
 from nnapi._graph.graph import Node, describe_nodes
+from nnapi.backends.webgpu._kernels.weights import columns_of, is_narrow, packed_bytes
 from nnapi.backends.webgpu._limits import Limits, padded
 
 
@@ -18,6 +19,13 @@ class GatherPart(Gather):
     """Writes only the elements whose indices fall in its part of the table."""
 
     first_row: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LookupPart(Lookup):
+    """Likewise."""
+
+    first_column: int
 
 
 # A letter for each axis along which a step can be split, shared by the views that have the axis.
@@ -30,11 +38,13 @@ _AXES: dict[type[Step], dict[str, str]] = {
     steps.Scan: {"input": "o..", "output": "o.."},
     steps.Softmax: {"input": "o.", "output": "o."},
     steps.Normalize: {"input": "o.", "output": "o."},
-    MatMul: {"a": "pqmk", "b": "pqkn", "output": "pqmn", "bias": "n", "residual": "pqmn"},
-    Conv: {"input": "oy..", "output": "oy..", "residual": "oy.."},
+    **dict.fromkeys((Lookup, LookupPart), {"indices": "c", "output": "c."}),
+    MatMul: {"a": "pqmk", "b": "pqkn", "bias": "n"}
+    | dict.fromkeys(("output", "residual", "gate"), "pqmn"),
+    Conv: dict.fromkeys(("input", "output", "residual", "gate"), "oy.."),
     Pool: {"input": "oy..", "output": "oy.."},
 }
-_IN_EPILOGUE = ("bias", "residual")
+_IN_EPILOGUE = ("bias", "residual", "gate")
 
 
 def check_fits(step: Step, nodes: Sequence[Node], limits: Limits) -> None:
@@ -51,13 +61,35 @@ def check_fits(step: Step, nodes: Sequence[Node], limits: Limits) -> None:
         )
 
 
+def can_split(step: Step, limits: Limits) -> bool:
+    """Whether a step that the compiler could do without either fits, or splits as plainly."""
+    if isinstance(step, MatMul):
+        # Only a float32 product with no gate can be split along its inner dimension.
+        floats = [step.a] if is_narrow(step.b) else [step.a, step.b]
+        return all(
+            limits.can_bind(view) or _AXES[MatMul][name][_longest_axis(view)] != "k"
+            for name, view in zip("ab", floats, strict=False)
+            if isinstance(view, View)
+        )
+    if isinstance(step, Conv):
+        return packed_bytes(step.filter) <= limits.binding_bytes
+    return type(step) in _AXES or all(map(limits.can_bind, (step.output, *step.inputs)))
+
+
 def split_to_fit(step: Step, limits: Limits) -> list[Step]:
     """Smaller steps that do its work; or none, if it fits already or splitting would not help."""
     if isinstance(step, Map):
         return _split_map(step, limits)
+    # Narrow weights are packed after any split, so only their size matters.
+    weights = (
+        step.b if isinstance(step, MatMul) else step.table if isinstance(step, Lookup) else None
+    )
+    narrow = weights if weights and is_narrow(weights) else None
+    if narrow and packed_bytes(narrow) > limits.binding_bytes and narrow.shape[-1] > 1:
+        return [_columns(step, kept) for kept in _ranges(narrow.shape[-1])]
     for name, letters in _AXES.get(type(step), {}).items():
         view = _view(step, name)
-        if view is not None and not limits.can_bind(view):
+        if view is not None and view is not narrow and not limits.can_bind(view):
             axis = _longest_axis(view)
             letter, size = letters[axis], view.shape[axis]
             if letter == "y":
@@ -95,6 +127,10 @@ def _split_map(step: Map, limits: Limits) -> list[Step]:
 def _halves(step: Any, letter: str, size: int, limits: Limits) -> list[Step]:
     if letter == "r":
         return _reduce_halves(step, limits)
+    if letter == "n":
+        return [_columns(step, kept) for kept in _ranges(size)]
+    if letter == "k" and (is_narrow(step.b) or step.epilogue.gate):
+        return []
     if letter == "y":
         return [_output_rows(step, kept) for kept in _ranges(size)]
     first, second = (_cut(step, letter, kept) for kept in _ranges(size))
@@ -131,6 +167,18 @@ def _reduce_halves(step: Reduce, limits: Limits) -> list[Step]:
     return [*halves, Map(output=step.output, expression=mean)]
 
 
+def _columns(step: Any, kept: range) -> Step:
+    if isinstance(step, MatMul):
+        part: Step = replace(_cut(step, "n", kept), b=columns_of(step.b, kept))
+        return part
+    return LookupPart(
+        table=columns_of(step.table, kept),
+        indices=step.indices,
+        output=step.output,
+        first_column=kept.start + (step.first_column if isinstance(step, LookupPart) else 0),
+    )
+
+
 def _gather_part(step: Gather, first_row: int) -> GatherPart:
     return GatherPart(
         table=step.table, indices=step.indices, output=step.output, first_row=first_row
@@ -157,8 +205,8 @@ def _output_rows(step: Conv | Pool, kept: range) -> Step:
 
 
 def _view(step: Any, name: str) -> View | None:
-    view: View | None = getattr(step.epilogue if name in _IN_EPILOGUE else step, name)
-    return view
+    field = getattr(step.epilogue if name in _IN_EPILOGUE else step, name)
+    return field if isinstance(field, View) else None
 
 
 def _cut(step: Any, letter: str, kept: range) -> Any:

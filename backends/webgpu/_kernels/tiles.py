@@ -7,6 +7,8 @@ from typing import NamedTuple
 from nnapi._rounding import ceil_div
 from nnapi.backends.webgpu._limits import MAX_LOOP, Limits
 
+MAX_INTEGER_INNER = 1 << 17
+
 
 class Tile(NamedTuple):
     """See matmul.wgsl."""
@@ -42,6 +44,15 @@ class Product(NamedTuple):
     rows: int
     columns: int
     inner: int
+    is_integer: bool = False  # then a word holds four terms, and the sum is never split
+
+    @property
+    def multiplications(self) -> int:
+        return self.batches * self.rows * self.columns * self.inner
+
+    @property
+    def terms_per_word(self) -> int:
+        return 4 if self.is_integer else 1
 
     @property
     def quads(self) -> int:
@@ -52,7 +63,29 @@ class Product(NamedTuple):
     def wastes_tiles(self) -> bool:
         """Whether it is many short products that would each fill little of the smallest tile."""
         is_thin = self.columns <= 8 or self.rows * self.columns <= 64
-        return is_thin and self.batches > 1 and self.inner <= 256 and self.quads >= 1024
+        is_many = self.batches > 1 and self.quads >= 1024
+        return is_thin and is_many and self.inner <= 256 and not self.is_integer
+
+    @property
+    def suits_matvec(self) -> bool:
+        """Whether it has few rows, and sums that are neither too short nor too long to share."""
+        return self.rows <= 4 and 64 <= self.inner <= 1 << 14
+
+
+class Matvec(NamedTuple):
+    """See matvec.wgsl."""
+
+    across: int
+    runs: int
+
+    def workgroups(self, product: Product) -> int:
+        return product.batches * product.rows * ceil_div(product.columns, 4 * self.across)
+
+
+def choose_matvec(product: Product, bits: int) -> Matvec:
+    """Wider strips read memory better, if there are still enough of them to fill the GPU."""
+    across = next((n for n in (16, 8) if product.quads >= 2 * _PROCESSORS * n), 4)
+    return Matvec(across, runs=2)
 
 
 class Tiling(NamedTuple):
@@ -96,7 +129,7 @@ _SOFTWARE_THRESHOLD = 1 << 24  # multiplications, past which running costs more 
 @lru_cache(maxsize=1024)
 def choose_tiling(product: Product, limits: Limits) -> Tiling:
     """By estimate rather than by trial, so that the order of each sum is the same every time."""
-    if limits.is_software and math.prod(product) > _SOFTWARE_THRESHOLD:
+    if limits.is_software and product.multiplications > _SOFTWARE_THRESHOLD:
         # Two tiles are few to compile, and a CPU gains nothing from splits.
         return _tiling(product, _SQUARE if product.rows > _SMALL.rows else _SMALL, 1)
     tiles = [_SMALL] if limits.is_software else TILES
@@ -104,20 +137,20 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
         _tiling(product, tile, splits)
         for tile in tiles
         if tile.workgroup_bytes <= limits.workgroup_bytes
-        for splits in _SPLITS
+        for splits in ([1] if product.is_integer else _SPLITS)
         if splits == 1 or splits * 16 * product.quads <= limits.binding_bytes
     ]
     return min(tilings, key=lambda tiling: _estimate(product, tiling))
 
 
 def _tiling(product: Product, tile: Tile, splits: int) -> Tiling:
-    rounds = min(ceil_div(product.inner, tile.depth * splits), MAX_LOOP)
-    return Tiling(tile, rounds * tile.depth)
+    terms = tile.depth * product.terms_per_word
+    return Tiling(tile, terms * min(ceil_div(product.inner, terms * splits), MAX_LOOP))
 
 
 def _estimate(product: Product, tiling: Tiling) -> float:
     costs, grid = TILES[tiling.tile], tiling.grid(product)
-    rounds, splits = tiling.inner_per_split // tiling.tile.depth, grid[3]
+    rounds, splits = tiling.inner_per_split // tiling.tile.depth // product.terms_per_word, grid[3]
     turns = ceil_div(math.prod(grid), _PROCESSORS)
     time = rounds * costs.latency + turns * (rounds * costs.round + costs.workgroup)
     if splits > 1:

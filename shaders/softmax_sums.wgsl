@@ -1,0 +1,19 @@
+// Attention keeps, for each query, a sum of values and the total of their weights. Both are
+// relative to the peak, which is the highest score so far, and fade when that rises.
+
+const LOWEST_PEAK = -LARGEST;  // finite, so that a block of masked scores gives zeros
+
+// A NaN weight reaches the total, and so marks its row. To give such a row zero weights, it is
+// kept out of the sums, which are then multiplied by zero: a value that is not finite still shows.
+fn for_sums(weight: f32) -> f32 {
+    return {{ "select(weight, 0.0, is_nan(weight))" if zeroes_nan else "weight" }};
+}
+
+fn fade_to(new_peak: f32, peak: f32) -> f32 {
+    return for_sums(exp_float32(peak - new_peak));
+}
+
+fn factor_for(total: f32) -> f32 {
+    let factor = div_float32(1.0, total);
+    return {{ "opaque(select(0.0, factor, is_finite(factor)))" if zeroes_nan else "factor" }};
+}
