@@ -53,6 +53,8 @@ fn run(group: u32, local: u32) {
     let slice = local / VALUE_QUADS;
     let column = local % VALUE_QUADS * 4u;
 
+    atomicStore(&highest, 0u);
+    workgroupBarrier();
     var sum = vec4f();
     var total = 0.0f;
     var peak = LOWEST_PEAK;

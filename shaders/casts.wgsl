@@ -57,5 +57,5 @@ fn float32_to_int64(x: f32) -> int64 {
 // Quantization, in which NaN gives the zero point.
 fn rounded_or_zero(x: f32) -> f32 { return select(round(x), 0.0, is_nan(x)); }
 fn rounded_quotient(x: f32, scale: f32) -> f32 { return rounded_or_zero(div_float32(x, scale)); }
-fn saturate_int8(x: f32) -> i32 { return i32(clamp(x, -128.0, 127.0)); }
-fn saturate_uint8(x: f32) -> u32 { return u32(clamp(x, 0.0, 255.0)); }
+fn saturate_int8(x: f32) -> int32 { return i32(clamp(x, -128.0, 127.0)); }
+fn saturate_uint8(x: f32) -> uint32 { return u32(clamp(x, 0.0, 255.0)); }

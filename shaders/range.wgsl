@@ -12,11 +12,15 @@ fn include(values: vec4f) {
 }
 
 fn finish(local: u32) {
+    if local < 2u {
+        atomicStore(&group_range[local], 0u);
+    }
+    workgroupBarrier();
     atomicMax(&group_range[0], magnitude_bits(own_range.x));
     atomicMax(&group_range[1], magnitude_bits(own_range.y));
     workgroupBarrier();
-    for (var side = local; side < 2u; side += INVOCATIONS) {
+    if local < 2u {
         let start = p.offsets[{{ range_binding // 4 }}][{{ range_binding % 4 }}];
-        atomicMax(&range[start + side], atomicLoad(&group_range[side]));
+        atomicMax(&range[start + local], atomicLoad(&group_range[local]));
     }
 }

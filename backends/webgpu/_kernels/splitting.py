@@ -30,6 +30,7 @@ class LookupPart(Lookup):
 
 # A letter for each axis along which a step can be split, shared by the views that have the axis.
 _GATHER_AXES = {"table": "osi", "indices": "oci", "output": "oci"}
+_LOOKUP_AXES = {"indices": "c", "output": "c."}
 _AXES: dict[type[Step], dict[str, str]] = {
     Gather: _GATHER_AXES,
     GatherPart: _GATHER_AXES,
@@ -38,7 +39,8 @@ _AXES: dict[type[Step], dict[str, str]] = {
     steps.Scan: {"input": "o..", "output": "o.."},
     steps.Softmax: {"input": "o.", "output": "o."},
     steps.Normalize: {"input": "o.", "output": "o."},
-    **dict.fromkeys((Lookup, LookupPart), {"indices": "c", "output": "c."}),
+    Lookup: _LOOKUP_AXES,
+    LookupPart: _LOOKUP_AXES,
     MatMul: {"a": "pqmk", "b": "pqkn", "bias": "n"}
     | dict.fromkeys(("output", "residual", "gate"), "pqmn"),
     Conv: dict.fromkeys(("input", "output", "residual", "gate"), "oy.."),

@@ -1,16 +1,17 @@
 """Maps, gathers and scatters: kernels that walk strided views, an invocation to a position."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
-from nnapi._compiler.expression import Instruction, literal
-from nnapi._compiler.program import Gather, Map, Scatter, Step
+from nnapi._compiler.expression import Instruction, literal, load
+from nnapi._compiler.program import Gather, Map, Scatter, ScatterReduce, Step
 from nnapi._compiler.view import View, coalesce
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads, workgroups_for
 from nnapi.backends.webgpu._kernels.splitting import GatherPart
-from nnapi.backends.webgpu._limits import Limits
+from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, Limits
 from nnapi.backends.webgpu._shaders import Parameters, shader
 
 # Anything smaller takes no measurable time, so it is not worth a second pipeline.
@@ -99,6 +100,33 @@ def scatter(step: Scatter, limits: Limits) -> Iterator[Step]:
         parameters={**_walk(views), "row_stride": updates.strides[1]},
         workgroups=workgroups_for(output.size),
     )
+
+
+def scatter_reduce(step: ScatterReduce, limits: Limits) -> Iterator[Step]:
+    output, (count, inner) = step.output, step.updates.shape
+    flat_output, flat_base = coalesce([output, step.base])
+    yield Map(output=flat_output, expression=load(flat_base))
+    most = max(
+        (limits.binding_bytes - 2 * BINDING_ALIGNMENT) // (4 * inner), 1
+    )  # rows in a binding
+    for first_row, first in product(range(0, output.shape[0], most), range(0, count, most)):
+        rows = output.slice(0, first_row, min(most, output.shape[0] - first_row))
+        indices, updates = (
+            view.slice(0, first, min(most, count - first)) for view in (step.indices, step.updates)
+        )
+        yield Dispatch(
+            shader=shader("scatter_reduce", type=output.data_type, operation=step.op),
+            output=rows,
+            reads={"indices": indices, "updates": updates},
+            parameters={
+                "count": updates.size,
+                "inner": inner,
+                "first_row": first_row,
+                "rows": rows.shape[0],
+            },
+            workgroups=workgroups_for(updates.size),
+            detail=step.op,
+        )
 
 
 def _walk(views: Sequence[View], is_wide: bool = False) -> Parameters:
