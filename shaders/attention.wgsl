@@ -31,29 +31,46 @@ var<workgroup> staged: array<vec4f, PRODUCTS_START + INVOCATIONS * KEYS / 4u>;
 var<workgroup> staged: array<vec4f, {{ [operands, merging] | max }}>;
 #endif
 
-// Keys from `end` on, and columns past the width, are zeros.
-#macro stage(name, strides, start, quads, columns)
-    for (var quad = local; quad < BLOCK * PARTS * {{ quads }}; quad += INVOCATIONS) {
-        let key = block + quad / (PARTS * {{ quads }});
-        let column = quad % (PARTS * {{ quads }}) * 4u;
-        var loaded = vec4f();
-        if (key < end) & (column < {{ columns }}u) {
-            loaded = {{ name }}_at(row_start({{ strides }}, key_head, key), column);
-        }
-        staged[{{ start }} + quad] = loaded;
-    }
-#endmacro
+// The next block waits in registers while the one before it is used.
+#set block_rows = shape.keys * shape.slices * shape.parts
+#for name, strides, quads, columns, start in [
+    ("keys", "p.key_strides", key_quads | length, width, "0u"),
+    ("values", "p.value_strides", value_quads | length, value_width, "VALUES_START"),
+]
+#set fetches = range(ceil_div(block_rows * quads, WORKGROUP_SIZE))
+var<private> next_{{ name }}: array<vec4f, {{ fetches | length }}>;
 
-fn stage(local: u32, key_head: vec2u, block: u32, end: u32) {
-{{ stage("keys", "p.key_strides", "0u", "KEY_QUADS", width) }}
-{{ stage("values", "p.value_strides", "VALUES_START", "VALUE_QUADS", value_width) }}
+// Keys from `end` on, and columns past the width, are zeros.
+fn fetch_{{ name }}(local: u32, key_head: vec2u, block: u32, end: u32) {
+#for i in fetches
+    next_{{ name }}[{{ i }}] = vec4f();
+    {
+        let key = block + (local + {{ i }}u * INVOCATIONS) / (PARTS * {{ quads }}u);
+        let column = (local + {{ i }}u * INVOCATIONS) % (PARTS * {{ quads }}u) * 4u;
+        if (key < min(end, block + BLOCK)) & (column < {{ columns }}u) {
+            next_{{ name }}[{{ i }}] = {{ name }}_at(row_start({{ strides }}, key_head, key), column);
+        }
+    }
+#endfor
 }
 
-fn scores_of(products: vec4f, mask_row: u32, key: u32, visible: u32) -> vec4f {
-    var addends = vec4f();
-    if (p.has_mask == 1u) & (key < p.key_count) {
-        addends = quad_mask(mask_row + key, 1u, p.key_count - key);
+fn stage_{{ name }}(local: u32) {
+#for i in fetches
+    if local + {{ i }}u * INVOCATIONS < {{ block_rows * quads }}u {
+        staged[{{ start }} + local + {{ i }}u * INVOCATIONS] = next_{{ name }}[{{ i }}];
     }
+#endfor
+}
+#endfor
+
+fn addends_at(mask_row: u32, key: u32) -> vec4f {
+    if (p.has_mask == 1u) & (key < p.key_count) {
+        return quad_mask(mask_row + key, 1u, p.key_count - key);
+    }
+    return vec4f();
+}
+
+fn scores_of(products: vec4f, addends: vec4f, key: u32, visible: u32) -> vec4f {
     return vec4f(
 #for lane in range(4)
         score_of(products[{{ lane }}], addends[{{ lane }}], key + {{ lane }}u < visible),
@@ -88,9 +105,19 @@ fn run(group: u32, local: u32) {
     var peak = LOWEST_PEAK;
     var total = 0.0f;
 
+    let key_head = vec2u(head.x, head.y / p.heads_per_key);
+    fetch_keys(local, key_head, 0u, end);
+    fetch_values(local, key_head, 0u, end);
     for (var block = 0u; block < end; block += BLOCK) {
-        stage(local, vec2u(head.x, head.y / p.heads_per_key), block, end);
+        stage_keys(local);
+        stage_values(local);
         workgroupBarrier();
+        fetch_keys(local, key_head, block + BLOCK, end);
+        fetch_values(local, key_head, block + BLOCK, end);
+#for s in score_quads
+        let key{{ s }} = block + slice * KEYS + {{ 4 * s }}u;
+        let addends{{ s }} = addends_at(mask_row, key{{ s }});
+#endfor
 
         let own = slice * KEYS * PARTS + part;
 #for s in score_quads
@@ -120,8 +147,7 @@ fn run(group: u32, local: u32) {
 
         var new_peak = peak;
 #for s in score_quads
-        let key{{ s }} = block + slice * KEYS + {{ 4 * s }}u;
-        let scores{{ s }} = scores_of(products{{ s }}, mask_row, key{{ s }}, visible_to(row));
+        let scores{{ s }} = scores_of(products{{ s }}, addends{{ s }}, key{{ s }}, visible_to(row));
         new_peak = max(new_peak, largest_of(scores{{ s }}));
 #endfor
         let fade = fade_to(new_peak, peak);
@@ -132,7 +158,7 @@ fn run(group: u32, local: u32) {
 #endfor
 #for key in range(shape.keys)
         {
-            let weight = exp_float32(scores{{ key // 4 }}[{{ key % 4 }}] - peak);
+            let weight = weight_of(scores{{ key // 4 }}[{{ key % 4 }}], peak);
             let first = VALUES_START + (own + {{ key }}u * PARTS) * VALUE_QUADS;
             total += weight;
 #for q in value_quads

@@ -73,7 +73,7 @@ fn run(group: u32, local: u32) {
         let new_peak = score_at(atomicLoad(&highest));
         let fade = fade_to(new_peak, peak);
         peak = new_peak;
-        weights[local] = exp_float32(score - peak);
+        weights[local] = weight_of(score, peak);
         workgroupBarrier();
 
         sum *= fade;

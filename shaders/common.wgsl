@@ -20,10 +20,10 @@ const INVOCATIONS = {{ WORKGROUP_SIZE }}u;  // of a workgroup, unless the kernel
     @builtin(local_invocation_index) local: u32,
 ) {
     run(id.y * grid.x + id.x, local);
-    finish(local);
+    after_run(local);
 }
 
-fn finish(local: u32) {}  // unless the kernel declares its own
+fn after_run(local: u32) {}  // unless the kernel declares its own
 
 fn global_index(group: u32, local: u32) -> u32 {
     return group * INVOCATIONS + local;

@@ -1,8 +1,7 @@
 // One row times a matrix, for which the time goes in reading the weights. A workgroup makes ACROSS
-// quads of the output, and its slices share out the inner dimension, a run of rows at a time.
+// quads of the output, and its slices share out the inner dimension, `runs` runs of rows at a time.
 
 #set terms = 4 if coding else 1
-#set run = {32: 4, 16: 8}.get(format.bits, 16)
 #include "matmul_operands.wgsl"
 
 const INVOCATIONS = 256u;

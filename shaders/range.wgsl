@@ -11,7 +11,7 @@ fn include(values: vec4f) {
     own_range = max(own_range, vec2f(largest_of(-values), largest_of(values)));
 }
 
-fn finish(local: u32) {
+fn after_run(local: u32) {
     if local < 2u {
         atomicStore(&group_range[local], 0u);
     }

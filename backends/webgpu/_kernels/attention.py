@@ -13,7 +13,7 @@ from nnapi.backends.webgpu._shaders import Parameters, shader
 _MANY_QUERIES = 16
 _PART_WIDTH = 64  # of a query and of a sum of values, that one invocation's registers hold
 _ENOUGH_WORKGROUPS = 512  # to fill a large GPU
-_UNSPLIT_KEYS = 3 * WORKGROUP_SIZE  # which take no longer than a dispatch to merge splits
+_UNSPLIT_KEYS = 2 * WORKGROUP_SIZE  # which take no longer than a dispatch to merge splits
 _MOST_KEYS_PER_SPLIT = 1 << 16
 
 
@@ -40,8 +40,7 @@ def attention(step: Attention, limits: Limits) -> Iterator[Step]:
     batches, heads, query_count, _ = step.queries.shape
     shape = choose_sharing(step)
     rounds = step.keys.shape[2] // (shape.keys * shape.slices)
-    # Each round has loops of its own, to stage the keys and the values.
-    if query_count < _MANY_QUERIES or rounds > MAX_LOOP // 2:
+    if query_count < _MANY_QUERIES or rounds > 4 * MAX_LOOP:
         yield from _for_few_queries(step, limits)
         return
     workgroups = batches * heads * ceil_div(query_count, shape.queries)

@@ -32,6 +32,7 @@ _OPERATIONS = {
 _ENOUGH_INVOCATIONS = 1 << 17  # to fill a large GPU
 _REDUCE_CHUNK = 64 * WORKGROUP_SIZE
 _SCAN_CHUNK = 64
+_FEW_ROWS = 512  # whose time is that of one, so each gets as large a team as it can use
 _LONGEST_ROW = 1 << 16  # that one team takes alone
 
 
@@ -203,7 +204,8 @@ def _along_rows(
     name: str, output: View, reads: dict[str, View | None], parameters: Parameters, **variant: bool
 ) -> Dispatch:
     rows, size = output.shape
-    teams = _teams(rows, ceil_div(size, 4), is_contiguous=True, least_share=2)
+    least_share = 1 if rows <= _FEW_ROWS else 4
+    teams = _teams(rows, ceil_div(size, 4), is_contiguous=True, least_share=least_share)
     return Dispatch(
         shader=shader(name, wide=is_quads(output, *reads.values()), **variant),
         output=output,

@@ -76,6 +76,7 @@ class Matvec(NamedTuple):
     """See matvec.wgsl."""
 
     across: int
+    run: int
     runs: int
 
     def workgroups(self, product: Product) -> int:
@@ -84,8 +85,10 @@ class Matvec(NamedTuple):
 
 def choose_matvec(product: Product, bits: int) -> Matvec:
     """Wider strips read memory better, if there are still enough of them to fill the GPU."""
-    across = next((n for n in (16, 8) if product.quads >= 2 * _PROCESSORS * n), 4)
-    return Matvec(across, runs=2)
+    across = next((n for n in (32, 16, 8, 4) if product.quads >= 384 * n), 2)
+    run = {32: 4, 16: 8}.get(bits, 16)
+    is_one_pass = product.inner * across <= 256 * run
+    return Matvec(across, run, runs=1 if is_one_pass else 2)
 
 
 class Tiling(NamedTuple):
@@ -112,12 +115,19 @@ class _Costs(NamedTuple):
 
 _SMALL = Tile(16, 32, 64, down=4, across=8, slices=8)
 _SQUARE = Tile(64, 64, 16, down=8, across=16)
+_WIDE = Tile(32, 128, 16, down=4, across=32)
 TILES = {
     _SMALL: _Costs(0.287, 0.39, 0.24),
     Tile(32, 32, 32, down=8, across=8, slices=2): _Costs(0.219, 0.31, 0.28),
     _SQUARE: _Costs(0.374, 0.80, 0.27),
-    Tile(32, 128, 16, down=4, across=32): _Costs(0.367, 0.79, 0.32),
+    _WIDE: _Costs(0.367, 0.79, 0.32),
     Tile(64, 128, 16, down=8, across=16, stages=2): _Costs(0.66, 6.0, 0.60),
+}
+INTEGER_TILES = {
+    _SMALL: _Costs(0.8, 0.39, 0.47),
+    Tile(16, 32, 32, down=4, across=8, slices=4): _Costs(0.28, 0.2, 0.53),
+    _SQUARE: _Costs(1.15, 1.0, 0.4),
+    _WIDE: _Costs(0.8, 1.0, 0.43),
 }
 _PROCESSORS = 132  # WebGPU does not say how many a GPU has
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -132,7 +142,7 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
     if limits.is_software and product.multiplications > _SOFTWARE_THRESHOLD:
         # Two tiles are few to compile, and a CPU gains nothing from splits.
         return _tiling(product, _SQUARE if product.rows > _SMALL.rows else _SMALL, 1)
-    tiles = [_SMALL] if limits.is_software else TILES
+    tiles = [_SMALL] if limits.is_software else _costs_for(product)
     tilings = [
         _tiling(product, tile, splits)
         for tile in tiles
@@ -143,13 +153,17 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
     return min(tilings, key=lambda tiling: _estimate(product, tiling))
 
 
+def _costs_for(product: Product) -> dict[Tile, _Costs]:
+    return INTEGER_TILES if product.is_integer else TILES
+
+
 def _tiling(product: Product, tile: Tile, splits: int) -> Tiling:
     terms = tile.depth * product.terms_per_word
     return Tiling(tile, terms * min(ceil_div(product.inner, terms * splits), MAX_LOOP))
 
 
 def _estimate(product: Product, tiling: Tiling) -> float:
-    costs, grid = TILES[tiling.tile], tiling.grid(product)
+    costs, grid = _costs_for(product)[tiling.tile], tiling.grid(product)
     rounds, splits = tiling.inner_per_split // tiling.tile.depth // product.terms_per_word, grid[3]
     turns = ceil_div(math.prod(grid), _PROCESSORS)
     time = rounds * costs.latency + turns * (rounds * costs.round + costs.workgroup)
