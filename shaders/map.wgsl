@@ -24,6 +24,9 @@ fn evaluate(
     {{ result }} = select(v{{ arguments[2] }}, v{{ arguments[1] }}, v{{ arguments[0] }} != 0u);
 #elif op == "narrow"
     {{ result }} = decode_{{ value }}(encode_{{ value }}(v{{ arguments[0] }}));
+#elif op == "quantize"
+#set x, scale, zero_point = arguments
+    {{ result }} = saturate_{{ value }}(rounded_quotient(v{{ x }}, v{{ scale }}) + f32(v{{ zero_point }}));
 #elif op == "cast"
     {{ result }} = {{ from_type }}_to_{{ type }}(v{{ arguments[0] }});
 #else

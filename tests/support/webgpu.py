@@ -3,7 +3,7 @@
 import numpy as np
 
 import nnapi
-from nnapi._conform.oracle import evaluate
+from nnapi._oracle import evaluate
 
 # What the WebGPU specification promises of every device.
 DEFAULT_LIMITS = {

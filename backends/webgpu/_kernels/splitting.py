@@ -75,7 +75,8 @@ def can_split(step: Step, limits: Limits) -> bool:
         )
     if isinstance(step, Conv):
         return packed_bytes(step.filter) <= limits.binding_bytes
-    return type(step) in _AXES or all(map(limits.can_bind, (step.output, *step.inputs)))
+    has_axes = isinstance(step, Map) or type(step) in _AXES
+    return has_axes or all(map(limits.can_bind, (step.output, *step.inputs)))
 
 
 def split_to_fit(step: Step, limits: Limits) -> list[Step]:
