@@ -17,6 +17,10 @@ uint8 to uint32; a store rounds to nearest even, or keeps the low bits.
 | narrow | 32-bit | What a store as the type named by `value` and a load would give |
 | sqrt exp expm1 log log1p sin cos tan tanh erf floor ceil | float32 | As in C |
 | round_even sigmoid gelu | float32 | As in WebNN, accurate in the negative tail too |
+| quantize | to 32-bit | `round_even(x / scale) + zero_point`, saturated to the type in `value` |
+
+`quantize` takes NaN as 0, and reaches only a backend that asks for it. `silu` and `hard_swish`
+reach none: those that no epilogue absorbs are written out.
 """
 
 from collections.abc import Callable, Iterable
@@ -24,7 +28,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from nnapi._compiler.view import View
-from nnapi._graph.data_types import cast_number
+from nnapi._graph.data_types import cast_number, integer_range
 
 COMPUTE_TYPES = ("float32", "int32", "uint32", "int64", "uint64")
 _WIDENED = {"float16": "float32", "int8": "int32", "uint8": "uint32"}
@@ -75,13 +79,19 @@ class Expression:
         return self.replace_loads(lambda view: load(change(view)))
 
     def replace_loads(self, replacement: Callable[[View], "Expression"]) -> "Expression":
+        return self.rebuild(lambda part: replacement(part.value) if part.op == "load" else part)
+
+    def rebuild(self, change: Callable[["Expression"], "Expression"]) -> "Expression":
+        """With each part changed, after its arguments have been."""
         rebuilt: dict[Expression, Expression] = {}
         for part in self.walk():
-            if part.op == "load":
-                rebuilt[part] = replacement(part.value)
+            arguments = tuple([rebuilt[argument] for argument in part.arguments])
+            if part.op == "narrow":
+                rebuilt[part] = change(narrow(arguments[0], part.value))
+            elif arguments:
+                rebuilt[part] = change(Expression(part.op, part.data_type, arguments, part.value))
             else:
-                arguments = tuple([rebuilt[argument] for argument in part.arguments])
-                rebuilt[part] = Expression(part.op, part.data_type, arguments, part.value)
+                rebuilt[part] = change(part)
         return rebuilt[self]
 
 
@@ -149,4 +159,47 @@ def narrow(x: Expression, data_type: str) -> Expression:
         return x
     if x.op == "load" and x.value.data_type == data_type:
         return x
+    if x.op in ("narrow", "quantize") and x.value == data_type:
+        return x
     return Expression("narrow", x.data_type, (x,), data_type)
+
+
+def unrounded(x: Expression) -> Expression:
+    """`x` before a last rounding to float16."""
+    return x.arguments[0] if x.op == "narrow" and x.value == "float16" else x
+
+
+def exact_type(quantized_type: str) -> str:
+    """A type that holds any sum or difference of two quantized values."""
+    return "int64" if quantized_type in ("int32", "uint32") else "int32"
+
+
+def codes_of(
+    x: Expression, scale: Expression, zero_point: Expression, data_type: str
+) -> Expression:
+    """What `quantize` gives, in simpler operations and for any type of codes."""
+    exact, (low, high) = exact_type(data_type), integer_range(data_type)
+    reach = 2 * (high - low + 1)  # far enough to saturate, near enough that the sum cannot wrap
+    steps = cast(clamp(apply("round_even", x / scale), -reach, reach), exact)
+    return clamp(steps + cast(zero_point, exact), low, high)
+
+
+def _quantize(part: Expression) -> Expression:
+    x, scale, zero_point = part.arguments
+    return cast(codes_of(x, scale, zero_point, part.value), part.data_type)
+
+
+def silu(x: Expression) -> Expression:
+    return x * apply("sigmoid", x)
+
+
+def hard_swish(x: Expression) -> Expression:
+    return x * clamp(x + 3, 0, 6) / 6
+
+
+# Each written out in the other operations.
+COMPOSITES: dict[str, Callable[[Expression], Expression]] = {
+    "quantize": _quantize,
+    "silu": lambda part: silu(*part.arguments),
+    "hard_swish": lambda part: hard_swish(*part.arguments),
+}

@@ -7,9 +7,9 @@ a buffer that it writes. Any view that is read may be of a constant.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from nnapi._compiler.expression import Expression, Instruction, flatten
 from nnapi._compiler.quantized import Quantization, Quantized
@@ -220,6 +220,9 @@ class Product(Step):
     def operands(self) -> tuple[View, Weights]:
         raise NotImplementedError
 
+    def with_weights(self, weights: Weights) -> Self:
+        raise NotImplementedError
+
     @property
     def inputs(self) -> tuple[View, ...]:
         epilogue, parameters = self.epilogue, self.quantization and self.quantization.parameters
@@ -244,6 +247,9 @@ class MatMul(Product):
     @property
     def operands(self) -> tuple[View, Weights]:
         return self.a, self.b
+
+    def with_weights(self, weights: Weights) -> Self:
+        return replace(self, b=weights)
 
     @property
     def flops(self) -> int:
@@ -271,6 +277,9 @@ class Conv(Product):
     @property
     def operands(self) -> tuple[View, Weights]:
         return self.input, self.filter
+
+    def with_weights(self, weights: Weights) -> Self:
+        return replace(self, filter=weights)
 
     @property
     def flops(self) -> int:
@@ -365,6 +374,8 @@ def is_basic(step: Step) -> bool:
         weights, epilogue = step.operands[1], step.epilogue
         is_wide = isinstance(weights, View) and weights.data_type == "float32"
         return is_wide and epilogue.activation in ("none", "clamp", "gelu") and not epilogue.gate
+    if isinstance(step, Map):
+        return all(instruction.op != "quantize" for instruction in step.instructions)
     if isinstance(step, Normalize):
         return step.centred
     return not isinstance(step, Lookup | FitRange | Attention)

@@ -65,6 +65,13 @@ class View(NamedTuple):
     def holding(array: Array) -> "View":
         return View.of(Buffer(array.dtype.name, array.size, Constant.of(array)), array.shape)
 
+    @staticmethod
+    def of_numbers(numbers: Sequence[float]) -> "View":
+        """A float32 constant whose key is its contents."""
+        array = np.array(numbers, np.float32)
+        constant = Constant(("numbers", array.tobytes()), lambda: array)
+        return View.of(Buffer("float32", array.size, constant), array.shape)
+
     @property
     def data_type(self) -> str:
         return self.buffer.data_type
@@ -134,6 +141,18 @@ class View(NamedTuple):
         """One position along an axis, without that axis."""
         return self.slice(axis, index, 1).permute([a for a in range(self.rank) if a != axis])
 
+    def normalised(self) -> "View":
+        """With a stride of 0 for each axis of size 1, so that equal views compare equal."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return self._replace(strides=tuple([stride if size > 1 else 0 for size, stride in pairs]))
+
+    def by_rows(self) -> "View | None":
+        """The view with a last stride of 1 and none that is negative, if it can have those."""
+        view = self.normalised()
+        if min(view.strides) < 0 or (view.shape[-1] > 1 and view.strides[-1] != 1):
+            return None
+        return view._replace(strides=(*view.strides[:-1], 1))
+
     def by_group(self, groups: int) -> "View":
         """From dense `[..., channels]` to `[1, groups, rows, channels of a group]`."""
         channels = self.shape[-1]
@@ -201,3 +220,34 @@ def coalesce(views: Sequence[View]) -> list[View]:
         View(view.buffer, tuple(shape), strides, view.offset)
         for view, strides in zip(views, zip(*columns, strict=True), strict=True)
     ]
+
+
+def covers_once(view: View) -> bool:
+    """Whether the view has each element of its buffer exactly once."""
+    return view.permute(view.memory_order()).is_whole
+
+
+def reindex(views: Sequence[View], source: View, target: View) -> dict[View, View] | None:
+    """Views that are indexed like `source`, re-expressed to be indexed like `target`.
+
+    Those two are of one buffer, which `source` covers once. None if strides cannot express it.
+    """
+    order, target = source.memory_order(), target.normalised()
+    dense, moved = source.permute(order), {}
+    if not dense.is_whole or min(target.strides, default=0) < 0:
+        return None
+    for view in views:
+        runs, along = coalesce([dense, view.permute(order)])
+        # Where the target starts along each run, and how far each of its axes moves along it.
+        offset, strides = along.offset, [0] * target.rank
+        for size, unit, stride in zip(runs.shape, runs.strides, along.strides, strict=True):
+            reach = target.offset // unit % size
+            offset += reach * stride
+            for axis, distance in enumerate(target.strides):
+                if move := distance // unit % size:
+                    reach += (target.shape[axis] - 1) * move
+                    strides[axis] += move * stride
+            if reach >= size:
+                return None
+        moved[view] = View(view.buffer, target.shape, tuple(strides), offset)
+    return moved

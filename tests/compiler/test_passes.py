@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from nnapi import MLGraphBuilder, create_context
 from nnapi._compiler import compile_graph
 from nnapi._compiler.memory_plan import plan_memory
-from nnapi._compiler.passes import PASSES
+from nnapi._compiler.passes import passes
 from nnapi._compiler.program import Map
-from support.interpreter import interpreter_context
+from support.interpreter import interpreter_context, takes_all
 
 
 def weights(builder, *shape):
@@ -93,8 +93,8 @@ def result(draw, context):
 @pytest.mark.parametrize("draw", KERNELS)
 def test_the_program_is_sound_after_each_pass(draw):
     expected = result(draw, create_context("onnxruntime"))
-    for count in range(len(PASSES) + 1):
-        actual = result(draw, interpreter_context(PASSES[:count]))
+    for count in range(len(passes(takes_all)) + 1):
+        actual = result(draw, interpreter_context(pass_count=count))
         assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
 
 

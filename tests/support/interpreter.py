@@ -10,13 +10,19 @@ from nnapi._compiler import program as steps
 from nnapi._compiler.expression import COMPUTE_TYPES, compute_type
 from nnapi._compiler.lowering import lower
 from nnapi._compiler.memory_plan import plan_memory
-from nnapi._compiler.passes import PASSES
+from nnapi._compiler.passes import passes
+from nnapi._compiler.quantized import BLOCK_MULTIPLE, Quantized
+from nnapi._graph.data_types import integer_range, unpack
 
 STRIDED_FIELDS = {
     steps.Gather: {"indices"},
     steps.Scatter: {"indices"},
-    steps.MatMul: {"a", "b", "output", "residual"},
+    steps.MatMul: {"a", "b", "output", "residual", "gate"},
+    steps.Lookup: {"table"},
+    steps.Attention: {"queries", "keys", "values", "mask", "output"},
 }
+NARROW_FIELDS = {"table", "b", "filter"}
+CODED_FIELDS = {"a", "input", "output"}  # of an integer product
 
 
 def divide(a, b):
@@ -44,10 +50,19 @@ OPERATIONS = {
     "gelu": in_double(lambda x: x * erfc(-x / math.sqrt(2)) / 2),
     "sigmoid": in_double(lambda x: 1 / (1 + np.exp(-x))),
 }
+ACTIVATIONS = {
+    "gelu": OPERATIONS["gelu"],
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "hard_swish": lambda x: x * (x + 3).clip(0, 6) / 6,
+}
 REDUCTIONS = {
     **{"sum": np.sum, "mean": np.mean, "product": np.prod, "max": np.max, "min": np.min},
     **{"arg_max": np.argmax, "arg_min": np.argmin},
 }
+
+
+def quantize(x, scale, zero_point, data_type):
+    return (np.nan_to_num(np.rint(x / scale)) + zero_point).clip(*integer_range(data_type))
 
 
 def run_map(step, read):
@@ -62,6 +77,8 @@ def run_map(step, read):
         if op in OPERATIONS:
             assert len({each.dtype for each in operands[op == "select" :]}) == 1
             result = OPERATIONS[op](*operands)
+        elif op == "quantize":
+            result = quantize(*operands, value)
         elif op == "narrow":
             result = operands[0].astype(value)
         else:
@@ -70,13 +87,60 @@ def run_map(step, read):
     return results[-1]
 
 
-def finish(product, epilogue, read):
+def decoded(weights, read):
+    if not isinstance(weights, Quantized):
+        assert weights.data_type == "float32" or weights.is_constant
+        return read(weights).astype(float)
+    assert all(view.is_constant for view in weights.views)
+    codes, scales, zero_points = read(weights.codes), read(weights.scales), weights.zero_points
+    assert codes.dtype == ("int8" if weights.bits == 8 else "uint8")
+    assert weights.block % BLOCK_MULTIPLE == 0 or (weights.bits, scales.shape[1]) == (8, 1)
+    if isinstance(zero_points, steps.View):
+        assert (zero_points.data_type, zero_points.shape) == (codes.dtype, scales.shape)
+        zero_points = read(zero_points)[..., None]
+    if weights.bits < 8:
+        codes = unpack(codes, weights.bits)
+    blocks = codes.reshape(*scales.shape, weights.block).astype(float)
+    return (
+        ((blocks - zero_points) * scales[..., None])
+        .reshape(len(scales), -1)
+        .T.reshape(weights.shape)
+    )
+
+
+def operands(step, read):
+    """A product's input and weights, as the real numbers that they stand for."""
+    x, weights = read(step.operands[0]), step.operands[1]
+    if step.quantization:
+        assert (weights.bits, weights.scales.shape[1], weights.scales.data_type) == (
+            8,
+            1,
+            "float32",
+        )
+        scale, zero_point = read(step.quantization.parameters)
+        if x.dtype != step.quantization.data_type:
+            assert x.dtype == "float32"
+            x = quantize(x, scale, zero_point, step.quantization.data_type)
+        x = (x.astype(float) - zero_point) * scale
+    return x.astype(float), decoded(weights, read)
+
+
+def finish(product, step, read):
+    epilogue = step.epilogue
+    assert not (epilogue.residual and epilogue.gate)
     result = product * epilogue.scale
     for term in (epilogue.bias, epilogue.residual):
         result = result if term is None else result + read(term)
-    if epilogue.activation == "gelu":
-        return OPERATIONS["gelu"](result)
-    return result.clip(*epilogue.bounds)
+    result = ACTIVATIONS.get(epilogue.activation, lambda x: x.clip(*epilogue.bounds))(result)
+    if step.output.data_type != "float32":
+        assert epilogue.activation in ("none", "clamp")
+        return quantize(result, 1, epilogue.zero_point, step.output.data_type)
+    return result * read(epilogue.gate) if epilogue.gate else result
+
+
+def run_matmul(step, read):
+    assert not isinstance(step.b, Quantized) or step.a.shape[:2] == (1, 1)
+    return finish(np.matmul(*operands(step, read)), step, read)
 
 
 def taps(step, window):
@@ -97,13 +161,13 @@ def taps(step, window):
 
 
 def run_conv(step, read):
-    image, kernel = read(step.input).astype(float), read(step.filter)
+    image, kernel = operands(step, read)
     total = np.zeros(step.output.shape)
     for tap, target, source in taps(step, kernel.shape):
         pixels = image[source].reshape(len(image), step.groups, -1)
         weights = kernel[tap].reshape(kernel.shape[2], step.groups, -1)
         total[target] += np.einsum("ngi,igo->ngo", pixels, weights).reshape(len(image), -1)
-    return finish(total, step.epilogue, read)
+    return finish(total, step, read)
 
 
 def run_pool(step, read):
@@ -130,41 +194,71 @@ def run_scan(step, read):
     return sums[:, direction]
 
 
-def run_softmax(step, read):
-    x = read(step.input).astype(float)
-    powers = np.exp(x - x.max(1, keepdims=True))
-    return powers / powers.sum(1, keepdims=True)
+def run_scatter_reduce(step, read):
+    result = read(step.base).copy()
+    OPERATIONS[step.op].at(result, read(step.indices), read(step.updates))
+    return result
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
 
 
 def run_normalize(step, read):
     x = read(step.input).astype(float)
-    result = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + step.epsilon)
+    x = x - x.mean(1, keepdims=True) if step.centred else x
+    result = x / np.sqrt((x * x).mean(1, keepdims=True) + step.epsilon)
     return result * (read(step.scale) if step.scale else 1) + (read(step.bias) if step.bias else 0)
+
+
+def run_attention(step, read):
+    assert all(view.strides[3] == 1 and min(view.strides) >= 0 for view in step.inputs)
+    group = step.queries.shape[1] // step.keys.shape[1]
+    keys, values = (read(it).astype(float).repeat(group, 1) for it in (step.keys, step.values))
+    scores = read(step.queries) @ keys.swapaxes(2, 3) * step.scale
+    if step.mask:
+        mask = read(step.mask)
+        scores = np.where(mask <= np.finfo(np.float32).min, mask, scores + mask)
+    if step.causal:
+        rows, columns = scores.shape[2:]
+        scores = np.where(np.tri(rows, columns, columns - rows), scores, -np.inf)
+    weights = softmax(scores)
+    return (np.nan_to_num(weights) if step.zeroes_nan else weights) @ values
+
+
+def run_fit_range(step, read):
+    low, high = read(step.input).min(initial=0), read(step.input).max(initial=0)
+    scale = (high - low) / 255 or 1
+    return [scale, np.rint(np.clip(-low / scale, 0, 255))]
 
 
 KERNELS = {
     steps.Map: run_map,
     steps.Gather: lambda step, read: np.take_along_axis(read(step.table), read(step.indices), 1),
+    steps.Lookup: lambda step, read: decoded(step.table, read)[0, 0].T[read(step.indices)],
     steps.Scatter: run_scatter,
+    steps.ScatterReduce: run_scatter_reduce,
     steps.Reduce: lambda step, read: REDUCTIONS[step.kind](read(step.input), axis=1),
     steps.Scan: run_scan,
-    steps.MatMul: lambda step, read: finish(
-        read(step.a).astype(float) @ read(step.b), step.epilogue, read
-    ),
+    steps.FitRange: run_fit_range,
+    steps.MatMul: run_matmul,
     steps.Conv: run_conv,
     steps.Pool: run_pool,
-    steps.Softmax: run_softmax,
+    steps.Softmax: lambda step, read: softmax(read(step.input).astype(float)),
     steps.Normalize: run_normalize,
+    steps.Attention: run_attention,
 }
 
 
 def check_layouts(step):
     fields = vars(step) | vars(getattr(step, "epilogue", step))
+    narrow = NARROW_FIELDS | (CODED_FIELDS if getattr(step, "quantization", None) else set())
     for name, view in fields.items():
         if isinstance(view, steps.View) and not isinstance(step, steps.Map):
             assert name in STRIDED_FIELDS.get(type(step), ()) or view.is_whole, (step, name)
             moves_only = isinstance(step, steps.Gather | steps.Scatter)
-            assert moves_only or view.data_type in COMPUTE_TYPES, (step, name)
+            assert moves_only or name in narrow or view.data_type in COMPUTE_TYPES, (step, name)
 
 
 def positions(view):
@@ -173,9 +267,9 @@ def positions(view):
 
 
 class Interpreted:
-    def __init__(self, graph, passes):
+    def __init__(self, graph, rewrites):
         self.graph, self.program = graph, lower(graph)
-        for optimise in passes:
+        for optimise in rewrites:
             self.program = optimise(self.program)
 
     def compute(self, inputs):
@@ -203,7 +297,7 @@ class Interpreted:
             memory.setdefault(written, np.empty(written.size, written.data_type))[where] = result
             np.add.at(writes.setdefault(written, np.zeros(written.size)), where, 1)
         return {
-            name: read(steps.View.of(buffer, self.graph.outputs[name].shape))
+            name: read(steps.View.of(buffer, self.graph.outputs[name].stored.shape))
             for name, buffer in self.program.outputs.items()
         }
 
@@ -214,15 +308,19 @@ class Interpreted:
 class Interpreter:
     max_tensor_bytes = 2**31 - 1
 
-    def __init__(self, passes):
-        self.passes = passes
+    def __init__(self, rewrites):
+        self.rewrites = rewrites
 
     def compile(self, graph):
-        return Interpreted(graph, self.passes)
+        return Interpreted(graph, self.rewrites)
 
     def close(self):
         pass
 
 
-def interpreter_context(passes=PASSES):
-    return MLContext("interpreter", Interpreter(passes))
+def takes_all(step):
+    return True
+
+
+def interpreter_context(takes=takes_all, pass_count=None):
+    return MLContext("interpreter", Interpreter(passes(takes)[:pass_count]))

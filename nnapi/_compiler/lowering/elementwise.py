@@ -4,7 +4,15 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from nnapi._compiler.expression import Expression, apply, cast, clamp, compute_type, load, select
+from nnapi._compiler.expression import (
+    Expression,
+    apply,
+    cast,
+    clamp,
+    compute_type,
+    hard_swish,
+    select,
+)
 from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule
 from nnapi._graph.data_types import ITEM_SIZES, integer_range
 
@@ -65,14 +73,14 @@ FORMULAS: dict[str, Formula] = {
     "elu": lambda x, alpha: _if_negative(x, apply("expm1", x) * alpha),
     "linear": lambda x, alpha, beta: x * alpha + beta,
     "hard_sigmoid": lambda x, alpha, beta: clamp(x * alpha + beta, 0, 1),
-    "hard_swish": lambda x: x * clamp(x + 3, 0, 6) / 6,
+    "hard_swish": hard_swish,
     "softplus": _softplus,
     "softsign": lambda x: x / (apply("abs", x) + 1),
 }
 
 
 def _formula(emitter: Emitter, operands: Operands) -> Result:
-    return FORMULAS[emitter.node.op](*map(load, operands.values()), **emitter.options)
+    return FORMULAS[emitter.node.op](*map(emitter.exactly, operands.values()), **emitter.options)
 
 
 RULES: dict[str, Rule] = dict.fromkeys(FORMULAS, _formula)

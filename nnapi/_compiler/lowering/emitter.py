@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from nnapi._compiler.expression import Expression, cast, compute_type, load
+from nnapi._compiler.expression import Expression, cast, compute_type, load, narrow
 from nnapi._compiler.program import Map, Step
-from nnapi._compiler.view import View, inverse_permutation
+from nnapi._compiler.view import Buffer, View, inverse_permutation
 from nnapi._graph.data_types import Shape
 from nnapi._graph.graph import Node
 from nnapi._graph.operators.definition import broadcast_shapes
@@ -46,6 +46,8 @@ class Emitter:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.nodes: tuple[Node, ...] = ()  # the one being lowered, as its steps list it
+        self.positions: dict[tuple[View, int], View] = {}  # indices brought into a size's range
+        self._unrounded: set[Buffer] = set()
 
     @property
     def node(self) -> Node:
@@ -64,7 +66,12 @@ class Emitter:
         return output
 
     def store(self, expression: Expression, output: View) -> View:
-        fitted = expression.with_views(lambda view: view.broadcast(output.shape))
+        if expression.op != "load":
+            fitted = expression.replace_loads(lambda it: self.exactly(it.broadcast(output.shape)))
+        else:  # a copy leaves the rounding to whoever reads it
+            fitted = load(expression.value.broadcast(output.shape))
+            if fitted.value.buffer in self._unrounded and output.data_type == "float32":
+                self.hold_as_float16(output)
         return self.emit(Map, output, expression=cast(fitted, compute_type(output.data_type)))
 
     def map(self, expression: Expression, data_type: str | None = None) -> View:
@@ -75,9 +82,26 @@ class Emitter:
             expression, View.in_order(data_type or expression.data_type, shape, order)
         )
 
+    def hold_as_float16(self, view: View) -> View:
+        """Let float32 numbers stand for a float16 tensor, so that kernels need no map between them.
+
+        A kernel may read what another has left unrounded. Maps round it as they load.
+        """
+        view.buffer.is_half = True
+        self._unrounded.add(view.buffer)
+        return view
+
+    def exactly(self, view: View) -> Expression:
+        """A load that gives only numbers of the tensor's own type."""
+        return narrow(load(view), "float16") if view.buffer in self._unrounded else load(view)
+
     def widen(self, view: View) -> View:
         """The view in its compute type."""
-        return view if view.data_type == compute_type(view.data_type) else self.map(load(view))
+        if view.data_type == compute_type(view.data_type):
+            return view
+        wide = self.map(load(view))
+        wide.buffer.is_half = view.data_type == "float16"
+        return wide
 
     def dense(self, view: View, shape: Sequence[int] | None = None) -> View:
         """A whole row-major buffer with the view's elements, copied only if it is not one."""

@@ -15,6 +15,13 @@ def _in_range(indices: View, size: int) -> Expression:
     return select(apply("lt", clamped, 0), clamped + size, clamped)
 
 
+def _positions(emitter: Emitter, indices: View, size: int) -> View:
+    """Once for all the nodes that use these indices, as each layer of a model may."""
+    if (indices, size) not in emitter.positions:
+        emitter.positions[indices, size] = emitter.map(_in_range(indices, size))
+    return emitter.positions[indices, size]
+
+
 def _for_whole_slices(emitter: Emitter, table: View, positions: View) -> View:
     outer, _, inner = table.shape
     row = emitter.reshape(positions, [positions.size])
@@ -35,7 +42,7 @@ def gather_along(emitter: Emitter, view: View, axis: int, positions: View) -> Vi
 
 def _gather_slices(emitter: Emitter, operands: Operands) -> Result:
     view, axis = operands["input"], emitter.options["axis"]
-    positions = emitter.map(_in_range(operands["indices"], view.shape[axis]))
+    positions = _positions(emitter, operands["indices"], view.shape[axis])
     return gather_along(emitter, view, axis, positions)
 
 
@@ -43,7 +50,7 @@ def _by_element(emitter: Emitter, operands: Operands) -> tuple[View, View]:
     """The table and indices of gather_elements and scatter_elements."""
     view, axis = operands["input"], emitter.options["axis"]
     outer, inner = math.prod(view.shape[:axis]), math.prod(view.shape[axis + 1 :])
-    positions = emitter.map(_in_range(operands["indices"], view.shape[axis]))
+    positions = _positions(emitter, operands["indices"], view.shape[axis])
     return (
         emitter.dense(view, (outer, view.shape[axis], inner)),
         emitter.dense(positions, (outer, positions.shape[axis], inner)),
@@ -64,7 +71,10 @@ def _by_coordinates(emitter: Emitter, operands: Operands) -> tuple[View, View]:
 
 
 def _scatter(emitter: Emitter, operands: Operands, base: View, indices: View) -> View:
-    updates = emitter.dense(operands["updates"], indices.shape)
+    updates = operands["updates"]
+    if updates.data_type != base.data_type:  # one of two float16 tensors is held in float32
+        updates = emitter.map(load(updates), base.data_type)
+    updates = emitter.dense(updates, indices.shape)
     output = View.new(base.data_type, base.shape)
     return emitter.emit(Scatter, output, base=base, indices=indices, updates=updates)
 
@@ -76,7 +86,7 @@ def _scatter_reduce(emitter: Emitter, operands: Operands) -> Result:
         View.new(base.data_type, base.shape),
         op=emitter.options["reduction"],
         base=base,
-        indices=emitter.map(_in_range(operands["indices"], base.shape[0])),
+        indices=_positions(emitter, operands["indices"], base.shape[0]),
         updates=emitter.dense(operands["updates"]),
     )
 

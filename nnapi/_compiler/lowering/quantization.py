@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from nnapi._compiler.expression import Expression, apply, cast, clamp, literal, load, select
+from nnapi._compiler.expression import (
+    Expression,
+    apply,
+    cast,
+    codes_of,
+    exact_type,
+    literal,
+    load,
+    select,
+)
 from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule, along, broadcast_shape
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import PACKED_TYPES, integer_range
+from nnapi._graph.data_types import PACKED_TYPES
 from nnapi._graph.graph import Value
 
 _NIBBLE_PLACES = Constant.of(np.array([1, 16], np.uint8))
@@ -16,10 +25,11 @@ def _unpacked(emitter: Emitter, view: View, value: Value) -> View:
     if value.data_type not in PACKED_TYPES:
         return view
     shifted = load(along(view, 0, 2)) / load(View.of(Buffer("uint8", 2, _NIBBLE_PLACES), (2,)))
-    code = cast(shifted - shifted / 16 * 16, "int32")
+    code = shifted - shifted / 16 * 16
     if value.data_type == "int4":
+        code = cast(code, "int32")
         code = select(apply("lt", code, 8), code, code - 16)
-    codes = emitter.store(code, View.new("int8", (view.size, 2)))
+    codes = emitter.store(code, View.new(PACKED_TYPES[value.data_type], (view.size, 2)))
     return View.of(codes.buffer, value.shape)
 
 
@@ -43,24 +53,19 @@ def _in_blocks(emitter: Emitter, operands: Operands) -> list[Expression]:
     return loads
 
 
-def _exact_type(quantized_type: str) -> str:
-    """A type that holds any sum or difference of two quantized values."""
-    return "int64" if quantized_type in ("int32", "uint32") else "int32"
-
-
 def _quantize(emitter: Emitter, operands: Operands) -> Result:
     x, scale, zero_point = _in_blocks(emitter, operands)
     (output,) = emitter.node.outputs
-    exact, (low, high) = _exact_type(output.data_type), integer_range(output.data_type)
-    reach = 2 * (high - low + 1)  # far enough to saturate, near enough that the sum cannot wrap
-    steps = cast(clamp(apply("round_even", x / scale), -reach, reach), exact)
-    codes = clamp(steps + cast(zero_point, exact), low, high)
+    if output.data_type in ("int8", "uint8"):
+        arguments = (x, scale, zero_point)
+        return Expression("quantize", zero_point.data_type, arguments, output.data_type)
+    codes = codes_of(x, scale, zero_point, output.data_type)
     return _packed(emitter, codes, output) if output.data_type in PACKED_TYPES else codes
 
 
 def _dequantize(emitter: Emitter, operands: Operands) -> Result:
     x, scale, zero_point = _in_blocks(emitter, operands)
-    exact = _exact_type(emitter.node.inputs["input"].data_type)
+    exact = exact_type(emitter.node.inputs["input"].data_type)
     return cast(cast(x, exact) - cast(zero_point, exact), "float32") * scale
 
 

@@ -11,6 +11,8 @@ from nnapi._compiler.view import View
 
 def reduce(emitter: Emitter, kind: ReduceKind, terms: Result, axes: Sequence[int]) -> View:
     """The reduction in the compute type, with the axes kept at size 1."""
+    if isinstance(terms, View) and terms.buffer.is_half and kind.startswith("arg"):
+        terms = emitter.exactly(terms)  # since rounding makes ties
     view = emitter.map(terms) if isinstance(terms, Expression) else emitter.widen(terms)
     grouped = emitter.group(view, [axis for axis in view.memory_order() if axis in axes])
     outer, _, inner = grouped.view.shape

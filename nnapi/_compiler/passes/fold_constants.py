@@ -1,36 +1,19 @@
 """Turns maps over constants into constants, and single constant elements into literals.
 
-Only operations that NumPy rounds exactly as the backends do are folded; weights need no others.
-A step that writes an output always runs on the backend.
+Large weights are never widened: what a product does not decode is computed at each run. A step
+that writes an output always runs on the backend.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-
-from nnapi._compiler.expression import Expression, Instruction, flatten, literal, load
+from nnapi._compiler.expression import Expression, literal
 from nnapi._compiler.program import Map, Program, Step
+from nnapi._compiler.recipe import Recipe, can_fold, is_exact, recipe
 from nnapi._compiler.view import View
-from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import Array
 
-_MAX_COST = 32  # recipes nest, so this bounds both their recursion and their repeated work
-_ON_ANY_TYPE: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "neg": np.negative,
-}
-_EXACT: dict[str, Callable[..., Array]] = {**_ON_ANY_TYPE, "div": np.divide, "sqrt": np.sqrt}
+__all__ = ["Recipe", "fold_constants"]
 
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Recipe(Constant):
-    """A constant that is computed when it is read, by a map's code over other constants."""
-
-    views: tuple[View, ...] = ()
-    code: tuple[Instruction, ...] = ()
+_MOST_WIDENED = 1 << 14  # elements: enough for a bias, or the filter of a depthwise convolution
 
 
 def fold_constants(program: Program) -> Program:
@@ -52,7 +35,7 @@ def fold_constants(program: Program) -> Program:
 def _with_literals(step: Map) -> Map:
     if not any(map(_is_one_number, step.inputs)):
         return step
-    return replace(step, expression=step.expression.replace_loads(_inlined))
+    return replace(step, expression=step.expression.rebuild(_inlined))
 
 
 def _fold(step: Map) -> None:
@@ -65,55 +48,19 @@ def _is_one_number(view: View) -> bool:
     return view.is_constant and len(view.span) == 1
 
 
-def _inlined(view: View) -> Expression:
-    loaded = load(view)
-    return (
-        literal(view.array().flat[0].item(), loaded.data_type) if _is_one_number(view) else loaded
-    )
+def _inlined(part: Expression) -> Expression:
+    if part.op == "load" and _is_one_number(part.value):
+        return literal(part.value.array().flat[0].item(), part.data_type)
+    if part.op == "cast" and (number := part.arguments[0]).op == "literal":
+        converted = literal(number.value, part.data_type)
+        return converted if converted.value == number.value else part
+    return part
 
 
 def _is_foldable(step: Map) -> bool:
-    return (
-        can_fold(step.inputs)
-        and step.output.size == step.output.buffer.size
-        and step.output.size <= max(view.buffer.size for view in step.inputs)
-        and all(_is_exact(each, step.instructions) for each in step.instructions)
-    )
-
-
-def can_fold(views: Sequence[View]) -> bool:
-    return bool(views) and all(view.is_constant for view in views) and _cost(views) <= _MAX_COST
-
-
-def _cost(views: Sequence[View]) -> int:
-    return 1 + sum(view.buffer.constant.cost for view in views if view.buffer.constant)
-
-
-def _is_exact(instruction: Instruction, code: Sequence[Instruction]) -> bool:
-    if instruction.op == "cast":
-        return code[instruction.arguments[0]].data_type != "float32"
-    if instruction.op in ("load", "literal", *_ON_ANY_TYPE):
-        return True
-    return instruction.op in _EXACT and instruction.data_type == "float32"
-
-
-def recipe(expression: Expression, data_type: str) -> Constant:
-    """The constant that an exact expression over constants gives, computed when it is read."""
-    views, code = flatten(expression)
-
-    def read() -> Array:
-        results: list[Array] = []
-        with np.errstate(all="ignore"):
-            for op, compute_type, arguments, value in code:
-                operands = [results[argument] for argument in arguments]
-                if op in _EXACT:
-                    result = _EXACT[op](*operands)
-                elif op == "load":
-                    result = views[value].array()
-                else:
-                    result = value if op == "literal" else operands[0]
-                results.append(np.asarray(result, compute_type))
-            return np.asarray(results[-1], data_type, order="C")
-
-    key = (repr(code), data_type, *(view.constant_key for view in views))
-    return Recipe(key, read, _cost(views), views, code)
+    result = step.output.buffer
+    if not can_fold(step.inputs) or step.output.size != result.size:
+        return False
+    source = max((view.buffer for view in step.inputs), key=lambda it: (it.size, it.nbytes))
+    is_small = result.nbytes <= source.nbytes or result.size <= _MOST_WIDENED
+    return result.size <= source.size and is_small and is_exact(step.instructions)

@@ -1,123 +1,172 @@
-"""Moves scaling, bias, batch norm, residual and activation into the matmul or conv before them."""
+"""Moves the map after a kernel into that kernel, one operation at a time.
+
+A product's epilogue has a fixed order, so each rule says what the result `y` may already hold.
+Roundings to float16 along the way are left to whoever reads the end result.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-import numpy as np
+from nnapi._compiler.dataflow import Dataflow
+from nnapi._compiler.expression import Expression, apply, load, unrounded
+from nnapi._compiler.program import Attention, Map, MatMul, Normalize, Product, Softmax, Step
+from nnapi._compiler.quantized import Quantized
+from nnapi._compiler.recipe import are_safe_factors, can_fold, computed
+from nnapi._compiler.view import View, reindex
 
-from nnapi._compiler.expression import Expression, apply, literal, load
-from nnapi._compiler.passes.fold_constants import can_fold, recipe
-from nnapi._compiler.passes.fusion import Fusion, reindex
-from nnapi._compiler.program import Conv, Map, MatMul, Program
-from nnapi._compiler.view import Buffer, View
-
-Product: TypeAlias = MatMul | Conv
-
-# Folded into weights or a bias, a factor outside this range might overflow or flush them.
-_SAFE_FACTORS = (2.0**-40, 2.0**40)
+# From a product, an operation on its result and that operation's other arguments.
+Rule: TypeAlias = Callable[..., Product | None]
 
 
-def fuse_epilogues(program: Program) -> Program:
-    fusion = Fusion(program)
-    for position, step in enumerate(fusion.steps):
-        if isinstance(step, Product) and step.output.is_whole:
-            found = fusion.sole_reader(step)
-            if found and (merged := _merged(step, *found[1:])):
-                fusion.merge(position, found[0], merged)
-    return fusion.result()
+def fuse_epilogues(flow: Dataflow) -> None:
+    for step in flow.steps():
+        if isinstance(step, Product | Attention | Normalize | Softmax) and step.output.is_whole:
+            found = flow.sole_reader(step)
+            if found and (merged := _merged(step, *found)):
+                flow.replace(found[0], merged)
 
 
-def _merged(step: Product, reader: Map, read: View) -> Product | None:
-    moved = {}
-    for view in (reader.output, *reader.inputs):
-        new = reindex(view, read, step.output)
-        if new is None or new.data_type != "float32":
-            return None
-        moved[view] = new
-    output = _with_unit_stride(step, moved[reader.output])
-    if output is None:
+def _merged(step: Step, reader: Map, read: View) -> Step | None:
+    moved = reindex((reader.output, *reader.inputs), read, step.output)
+    output = moved and _with_unit_stride(step, moved[reader.output])
+    if not moved or not output:
         return None
-    absorbed = _absorb(step, reader.expression.with_views(moved.__getitem__), moved[read])
+    expression = reader.expression.with_views(moved.__getitem__)
+    if unrounded(expression).op == "load":  # a copy, which may transpose
+        defers_rounding = expression.op == "load" or output.buffer.is_half
+        fits = defers_rounding and output.data_type == read.data_type
+        return replace(step, output=output) if fits else None
+    if not isinstance(step, Product) or read.data_type != "float32":
+        return None
+    if output.data_type != "float32" and expression.op != "quantize":
+        return None
+    absorbed = _absorb(step, expression, moved[read])
     return absorbed and replace(absorbed, output=output)
 
 
 def _absorb(step: Product, expression: Expression, result: View) -> Product | None:
     """The step that gives the expression, where `result` stands for what the step gives now."""
+    expression = unrounded(expression)
     if expression.op == "load":
         return step if expression.value == result else None
     op, arguments = expression.op, expression.arguments
+    if op not in _RULES:
+        return None
     if op in ("add", "mul") and result not in arguments[0].loads():
         arguments = arguments[::-1]
-    if not arguments or any(result in other.loads() for other in arguments[1:]):
+    others = [unrounded(other) for other in arguments[1:]]
+    if any(other.op not in ("load", "literal") or other.value == result for other in others):
         return None
     inner = _absorb(step, arguments[0], result)
-    if inner is None:
+    if inner is None or inner.epilogue.gate:
         return None
-    if op in ("max", "min") and arguments[1].op == "literal":
-        return _with_bound(inner, op, arguments[1].value)
-    if inner.epilogue.activation != "none":
+    return next(filter(None, (rule(inner, op, *others) for rule in _RULES[op])), None)
+
+
+def _scale(step: Product, op: str, factor: Expression) -> Product | None:
+    """`(product * scale + bias) * c = product * (scale * c) + bias * c`, for a safe number."""
+    if factor.op != "literal" or not _is_affine(step) or not are_safe_factors(factor.value):
         return None
-    if op == "gelu":
-        return _with_epilogue(inner, activation="gelu")
-    if inner.epilogue.residual is not None:
-        return None
-    if op in ("add", "sub") and arguments[1].op == "load":
-        return _with_term(inner, op, arguments[1].value)
-    if op in ("mul", "div") and arguments[1].op == "literal":
-        return _with_scale(inner, op, arguments[1].value)
-    if op in ("mul", "div") and arguments[1].op == "load":
-        return _with_channel_factors(inner, op, arguments[1].value)
-    return None
-
-
-def _with_epilogue(step: Product, **changes: Any) -> Product:
-    return replace(step, epilogue=replace(step.epilogue, **changes))
-
-
-def _with_bound(step: Product, op: str, bound: float) -> Product | None:
-    if step.epilogue.activation == "gelu" or math.isnan(bound):
-        return None
-    limit = max if op == "max" else min
-    bounds = tuple([limit(each, bound) for each in step.epilogue.bounds])
-    return _with_epilogue(step, activation="clamp", bounds=bounds)
-
-
-def _with_term(step: Product, op: str, term: View) -> Product | None:
-    bias, vector = step.epilogue.bias, _per_channel(term)
-    if vector and can_fold([vector, bias] if bias else [vector]):
-        total = apply(op, load(bias) if bias else 0, load(vector))
-        return _with_epilogue(step, bias=_constant(total))
-    if op == "sub":
-        return None
-    if vector and vector.is_whole and bias is None:
-        return _with_epilogue(step, bias=vector)
-    residual = _with_unit_stride(step, term)
-    return residual and _with_epilogue(step, residual=residual)
-
-
-def _with_scale(step: Product, op: str, factor: float) -> Product | None:
     scale = step.epilogue.scale
-    if not are_safe_factors(factor):
+    scale = scale * factor.value if op == "mul" else scale / factor.value
+    scaled = _with_scaled_bias(step, op, factor)
+    return _with(scaled, scale=scale) if scaled and are_safe_factors(scale) else None
+
+
+def _channel_factors(step: Product, op: str, factors: Expression) -> Product | None:
+    """`(x @ w + bias) * f[n] = x @ (w * f) + bias * f`, for safe constants.
+
+    The factors go into float32 weights or scales. Narrower ones would have to be rounded again.
+    """
+    vector, weights = _per_channel(factors), step.operands[1]
+    wide = weights.scales.permute((1, 0)) if isinstance(weights, Quantized) else weights
+    if not vector or not _is_affine(step) or not can_fold([wide, vector]):
         return None
-    scale = scale * factor if op == "mul" else scale / factor
-    scaled = _with_scaled_bias(step, op, literal(factor, "float32"))
-    return _with_epilogue(scaled, scale=scale) if scaled and are_safe_factors(scale) else None
-
-
-def _with_channel_factors(step: Product, op: str, factors: View) -> Product | None:
-    """Fold a factor for each output channel into constant weights."""
-    vector = _per_channel(factors)
-    weights = step.b if isinstance(step, MatMul) else step.filter
-    if not vector or weights.is_broadcast or not can_fold([weights, vector]):
+    if wide.data_type != "float32" or (wide is weights and wide.is_broadcast):
         return None
     scaled = _with_scaled_bias(step, op, load(vector)) if are_safe_factors(vector.array()) else None
-    if scaled is None:
-        return None
-    folded = _constant(apply(op, load(weights), load(vector.broadcast(weights.shape))))
-    return (
-        replace(scaled, b=folded) if isinstance(scaled, MatMul) else replace(scaled, filter=folded)
+    folded = computed(apply(op, load(wide), load(vector.broadcast(wide.shape))))
+    return scaled and scaled.with_weights(
+        weights._replace(scales=folded.permute((1, 0)))
+        if isinstance(weights, Quantized)
+        else folded
     )
+
+
+def _bias(step: Product, op: str, term: Expression) -> Product | None:
+    """`(product * scale + bias) + b[n]`, where both are constant or there is no bias yet."""
+    bias, vector = step.epilogue.bias, _per_channel(term)
+    if not vector or not _is_affine(step):
+        return None
+    if can_fold([vector, bias] if bias else [vector]):
+        return _with(step, bias=computed(apply(op, load(bias) if bias else 0, load(vector))))
+    is_ready = op == "add" and vector.is_whole and vector.data_type == "float32"
+    return _with(step, bias=vector) if is_ready and bias is None else None
+
+
+def _residual(step: Product, op: str, term: Expression) -> Product | None:
+    """`(product * scale + bias) + r[m, n]`."""
+    residual = _per_element(step, term) if _is_affine(step) else None
+    return residual and _with(step, residual=residual)
+
+
+def _activation(step: Product, op: str) -> Product | None:
+    """`gelu(y)`, `silu(y)` or `hard_swish(y)`, as the only activation."""
+    return _with(step, activation=op) if step.epilogue.activation == "none" else None
+
+
+def _bound(step: Product, op: str, bound: Expression) -> Product | None:
+    """`max(y, c)` or `min(y, c)`, for a number, after no activation but a clamp."""
+    epilogue = step.epilogue
+    if bound.op != "literal" or math.isnan(bound.value):
+        return None
+    if epilogue.activation not in ("none", "clamp"):
+        return None
+    limit = max if op == "max" else min
+    bounds = tuple([limit(each, bound.value) for each in epilogue.bounds])
+    return _with(step, activation="clamp", bounds=bounds)
+
+
+def _gate(step: Product, op: str, factors: Expression) -> Product | None:
+    """`y * g[m, n]`, where `y` has no residual."""
+    gate = None if step.epilogue.residual else _per_element(step, factors)
+    return gate and _with(step, gate=gate)
+
+
+def _requantize(step: Product, op: str, scale: Expression, zero: Expression) -> Product | None:
+    """`quantize(clamp(y, low, high), s, z)` as `round_even(clamp(y / s, low / s, high / s)) + z`.
+
+    For an integer product with no residual, and numbers `z` and `s > 0`.
+    """
+    activation, (low, high) = step.epilogue.activation, step.epilogue.bounds
+    if not step.quantization or activation not in ("none", "clamp"):
+        return None
+    if not scale.op == zero.op == "literal" or not scale.value > 0:
+        return None
+    scaled = _scale(_with(step, activation="none"), "div", scale)
+    bounds = (low / scale.value, high / scale.value)
+    return scaled and _with(scaled, activation=activation, bounds=bounds, zero_point=zero.value)
+
+
+_RULES: dict[str, tuple[Rule, ...]] = {
+    "add": (_bias, _residual),
+    "sub": (_bias,),
+    "mul": (_scale, _channel_factors, _gate),
+    "div": (_scale, _channel_factors),
+    "quantize": (_requantize,),
+    **dict.fromkeys(("max", "min"), (_bound,)),
+    **dict.fromkeys(("gelu", "silu", "hard_swish"), (_activation,)),
+}
+
+
+def _is_affine(step: Product) -> bool:
+    return step.epilogue.activation == "none" and step.epilogue.residual is None
+
+
+def _with(step: Product, **changes: Any) -> Product:
+    return replace(step, epilogue=replace(step.epilogue, **changes))
 
 
 def _with_scaled_bias(step: Product, op: str, factor: Expression) -> Product | None:
@@ -125,33 +174,24 @@ def _with_scaled_bias(step: Product, op: str, factor: Expression) -> Product | N
     if bias is None:
         return step
     scaled = apply(op, load(bias), factor)
-    return _with_epilogue(step, bias=_constant(scaled)) if can_fold(scaled.loads()) else None
+    return _with(step, bias=computed(scaled)) if can_fold(scaled.loads()) else None
 
 
-def are_safe_factors(factors: Any) -> bool:
-    low, high = _SAFE_FACTORS
-    return bool(np.all((low <= np.abs(factors)) & (np.abs(factors) <= high)))
-
-
-def _constant(expression: Expression) -> View:
-    view = expression.loads()[0]
-    return View.of(Buffer("float32", view.size, recipe(expression, "float32")), view.shape)
-
-
-def _per_channel(view: View) -> View | None:
-    """The view as a vector, if it varies along its last axis only."""
-    leading = zip(view.shape[:-1], view.strides[:-1], strict=True)
-    if any(size > 1 and stride for size, stride in leading):
+def _per_channel(term: Expression) -> View | None:
+    """What is loaded, as a vector, if it varies along its last axis only."""
+    if term.op != "load" or any(term.value.strides[:-1]):
         return None
+    view: View = term.value
     return View(view.buffer, view.shape[-1:], view.strides[-1:], view.offset)
 
 
-def _with_unit_stride(step: Product, view: View) -> View | None:
+def _per_element(step: Product, term: Expression) -> View | None:
+    is_wide = term.op == "load" and term.value.data_type == "float32"
+    return _with_unit_stride(step, term.value) if is_wide else None
+
+
+def _with_unit_stride(step: Step, view: View) -> View | None:
     """The view as the step's kernel can address it for an output or a residual, if it can."""
     if view.is_whole:
         return View.of(view.buffer, view.shape)
-    if isinstance(step, Conv) or min(view.strides) < 0:
-        return None
-    if view.shape[-1] > 1 and view.strides[-1] != 1:
-        return None
-    return view._replace(strides=(*view.strides[:-1], 1))
+    return view.by_rows() if isinstance(step, MatMul | Attention) else None

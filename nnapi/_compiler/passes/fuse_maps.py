@@ -1,28 +1,18 @@
 """Merges a map into the map that reads it, so that what lay between never reaches memory."""
 
-from collections.abc import Sequence
-
+from nnapi._compiler.dataflow import Dataflow
 from nnapi._compiler.expression import load, narrow
-from nnapi._compiler.passes.fusion import Fusion, reindex
-from nnapi._compiler.program import MAX_MAP_INPUTS, MAX_MAP_INSTRUCTIONS, Map, Program
-from nnapi._compiler.view import View
+from nnapi._compiler.program import MAX_MAP_INPUTS, MAX_MAP_INSTRUCTIONS, Map
+from nnapi._compiler.view import View, reindex
 
 
-def fuse_maps(program: Program) -> Program:
-    fusion = Fusion(program)
+def fuse_maps(flow: Dataflow) -> None:
     # Backwards, so that both sides of a diamond have joined before their source is looked at.
-    for position in reversed(range(len(fusion.steps))):
-        step = fusion.steps[position]
-        if isinstance(step, Map) and (found := fusion.sole_reader(step)):
-            later, reader, read = found
+    for step in flow.steps(backwards=True):
+        if isinstance(step, Map) and (found := flow.sole_reader(step)):
+            reader, read = found
             if merged := _merged(step, reader, read):
-                fusion.merge(position, later, merged)
-    return fusion.result()
-
-
-def _reindexed(views: Sequence[View], source: View, target: View) -> dict[View, View] | None:
-    moved = {view: new for view in views if (new := reindex(view, source, target))}
-    return moved if len(moved) == len(set(views)) else None
+                flow.replace(reader, merged)
 
 
 def _merged(producer: Map, reader: Map, read: View) -> Map | None:
@@ -30,9 +20,9 @@ def _merged(producer: Map, reader: Map, read: View) -> Map | None:
     if len(producer.instructions) + len(reader.instructions) > MAX_MAP_INSTRUCTIONS:
         return None
     inner, outer, output = producer.expression, reader.expression, reader.output
-    if (moved := _reindexed(producer.inputs, producer.output, read)) is not None:
+    if (moved := reindex(producer.inputs, producer.output, read)) is not None:
         inner = inner.with_views(moved.__getitem__)
-    elif moved := _reindexed((output, *reader.inputs), read, producer.output):
+    elif moved := reindex((output, *reader.inputs), read, producer.output):
         outer, output, read = outer.with_views(moved.__getitem__), moved[output], moved[read]
     else:
         return None
