@@ -187,14 +187,15 @@ class FitRange(Step):
 
 @dataclass(frozen=True)
 class Epilogue:
-    """`y = activation(product * scale + bias + residual) * gate`, applied as `y` is stored.
+    """`y = activation(product * scale * factors + bias + residual) * gate`, applied as `y` is stored.
 
     The output of an integer product may be int8 or uint8. It gets
     `saturate(round_even(y) + zero_point)`, and the activation is then `none` or `clamp`.
     """
 
     scale: float = 1.0
-    bias: View | None = None  # [last axis of the output]
+    factors: View | None = None  # [last axis of the output]; only where the weights are float16
+    bias: View | None = None  # likewise shaped
     residual: View | None = None  # the output's shape; strided, with a last stride of 1
     activation: Literal["none", "clamp", "gelu", "silu", "hard_swish"] = "none"
     bounds: tuple[float, float] = (-math.inf, math.inf)  # of the clamp, which keeps NaN
@@ -226,7 +227,8 @@ class Product(Step):
     @property
     def inputs(self) -> tuple[View, ...]:
         epilogue, parameters = self.epilogue, self.quantization and self.quantization.parameters
-        return _present(*self.operands, parameters, epilogue.bias, epilogue.residual, epilogue.gate)
+        terms = (epilogue.factors, epilogue.bias, epilogue.residual, epilogue.gate)
+        return _present(*self.operands, parameters, *terms)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -67,8 +67,8 @@ class Matrix:
     def notes(self) -> list[str]:
         """What was left out, and why."""
         return [
-            f"{name}: {len(column.not_applicable)} of the cases assume another limit on a tensor's "
-            "size, and do not apply"
+            f"{name}: {len(column.not_applicable)} of the cases need other limits than the "
+            "backend's, and do not apply"
             for name, column in self.columns.items()
             if column.not_applicable
         ] + [f"{name} was not tested: {reason}" for name, reason in self.unavailable.items()]

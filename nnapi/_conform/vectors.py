@@ -71,9 +71,9 @@ def _records(folder: Path) -> Iterator[tuple[str, Json]]:
 
 
 def _defined_graphs(folder: Path) -> Iterator[tuple[str, Json]]:
-    """Leaves out results that the specification does not define."""
+    """Leaves out results that the specification does not define, but not browsers' 4-bit ones."""
     for name, record in _records(folder / "conformance"):
-        if "implementationDefined" not in record:
+        if "extension" in record or "implementationDefined" not in record:
             yield name, record
 
 

@@ -45,7 +45,6 @@ OPERATIONS = {
     **{"sub": np.subtract, "mul": np.multiply, "div": divide, "neg": np.negative, "pow": np.power},
     **{"min": np.minimum, "max": np.maximum, "select": np.where, "round_even": np.rint},
     **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal},
-    "cast": lambda x: x,
     "erf": np.vectorize(math.erf, otypes=[float]),
     "gelu": in_double(lambda x: x * erfc(-x / math.sqrt(2)) / 2),
     "sigmoid": in_double(lambda x: 1 / (1 + np.exp(-x))),
@@ -65,6 +64,14 @@ def quantize(x, scale, zero_point, data_type):
     return (np.nan_to_num(np.rint(x / scale)) + zero_point).clip(*integer_range(data_type))
 
 
+def convert(x, data_type):
+    if x.dtype.kind != "f" or data_type == "float32":
+        return x
+    low, high = integer_range(data_type)
+    inside = np.where((x > low) & (x < high + 1), x, 0).astype(data_type)
+    return np.where(x <= low, low, np.where(x >= high + 1, high, inside))
+
+
 def run_map(step, read):
     assert len(step.inputs) <= steps.MAX_MAP_INPUTS
     assert len(step.instructions) <= steps.MAX_MAP_INSTRUCTIONS
@@ -79,6 +86,8 @@ def run_map(step, read):
             result = OPERATIONS[op](*operands)
         elif op == "quantize":
             result = quantize(*operands, value)
+        elif op == "cast":
+            result = convert(operands[0], data_type)
         elif op == "narrow":
             result = operands[0].astype(value)
         else:
@@ -128,7 +137,7 @@ def operands(step, read):
 def finish(product, step, read):
     epilogue = step.epilogue
     assert not (epilogue.residual and epilogue.gate)
-    result = product * epilogue.scale
+    result = product * epilogue.scale * (read(epilogue.factors) if epilogue.factors else 1)
     for term in (epilogue.bias, epilogue.residual):
         result = result if term is None else result + read(term)
     result = ACTIVATIONS.get(epilogue.activation, lambda x: x.clip(*epilogue.bounds))(result)
