@@ -3,8 +3,9 @@
     python benchmarks/gpu.py [--engines nnapi ort-webgpu ...] [--cases resnet50x1 ...] [--json FILE]
 
 It needs onnxruntime-ep-webgpu, and torch with CUDA, torchvision and transformers. Times are from
-host array to host array in float32. Every engine runs the same seeded weights in a fresh process
-with the drivers' shader caches off, and is checked against ONNX Runtime's CPU provider first.
+host array to host array. Every engine runs the same seeded weights in a fresh process with the
+drivers' shader caches off, and is checked against ONNX Runtime's CPU provider first. The narrow
+forms of MiniLM are made by ONNX Runtime's own tools, and PyTorch does not run them.
 """
 
 import argparse
@@ -22,25 +23,38 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from models import write_model
+from quantized import MAKERS
 from rich.console import Console
 from rich.table import Table
 
 import nnapi
 
+# Each narrow form's maker, and its tolerance. Quantizing activations magnifies any rounding.
+FORMS = {"int8": ("dynamic", 5e-2), "4bit": ("4bit", 1e-4), "float16": ("float16", 1e-2)}
 CASES = {
     "resnet50x1": ("resnet50", 1),
     "resnet50x32": ("resnet50", 32),
     "mobilenet_v2x1": ("mobilenet_v2", 1),
     "minilmx1": ("minilm", 1),
     "minilmx32": ("minilm", 32),
+    **{f"minilm-{form}x{batch}": (f"minilm-{form}", batch) for form in FORMS for batch in (1, 32)},
 }
 TOKENS = 128
 TOLERANCE = 1e-4  # relative L2 error
 
 
+def write_form(model, folder):
+    name, _, form = model.partition("-")
+    path = write_model(name, folder)
+    if not form:
+        return path
+    MAKERS[FORMS[form][0]](path, path.with_stem(model))
+    return path.with_stem(model)
+
+
 def inputs_for(model, batch):
     random = np.random.default_rng(1)
-    if model != "minilm":
+    if not model.startswith("minilm"):
         return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
     lengths = random.integers(TOKENS // 2, TOKENS, (batch, 1))
     return {
@@ -155,9 +169,9 @@ ENGINES = {
 }
 
 
-def checked_error(result, expected):
+def checked_error(result, expected, tolerance=TOLERANCE):
     error = float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
-    if not error <= TOLERANCE:
+    if not error <= tolerance:
         raise ValueError(f"the result is off by {error:.1e}")
     return error
 
@@ -173,16 +187,17 @@ def median_ms(run, seconds):
 
 
 def measure(engine, model, batch, path, expected, seconds):
-    inputs = inputs_for(model, batch)
+    inputs, form = inputs_for(model, batch), model.partition("-")[2]
+    tolerance = FORMS[form][1] if form else TOLERANCE
     try:
         started = time.perf_counter()
         run = ENGINES[engine](model, path, inputs)
         first = run()
         ready = time.perf_counter() - started
-        checked_error(first, expected)
+        checked_error(first, expected, tolerance)
         ms = median_ms(run, seconds)
         last = run()
-        error = checked_error(last, expected)
+        error = checked_error(last, expected, tolerance)
     except Exception as failure:  # one engine's failure is a result, and the others go on
         return {"failure": repr(failure)}
     return {"ms": ms, "ready_s": ready, "error": error, "repeats": np.array_equal(first, last)}
@@ -241,7 +256,7 @@ def main():
 
     results = {case: {} for case in arguments.cases}
     with tempfile.TemporaryDirectory() as folder:
-        path_of = cache(lambda model: write_model(model, folder))
+        path_of = cache(partial(write_form, folder=folder))
         jobs = {}
         for case in arguments.cases:
             model, batch = CASES[case]
@@ -251,7 +266,8 @@ def main():
         for engine in arguments.engines:
             with fresh_process() as process:
                 for case, job in jobs.items():
-                    results[case][engine] = process.submit(measure, engine, *job).result()
+                    if engine != "torch" or "-" not in case:
+                        results[case][engine] = process.submit(measure, engine, *job).result()
     with fresh_process() as process:
         matmul = process.submit(measure_matmul, arguments.matmul, arguments.seconds).result()
 

@@ -8,7 +8,6 @@ from nnapi._compiler import program as steps
 from nnapi._compiler.program import Program, Step, is_basic
 from nnapi.backends.webgpu._kernels import attention, products, reductions, strided
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch
-from nnapi.backends.webgpu._kernels.fusion import fuse_attention
 from nnapi.backends.webgpu._kernels.ranges import fuse_ranges, with_ranges
 from nnapi.backends.webgpu._kernels.siblings import Siblings, merge_siblings
 from nnapi.backends.webgpu._kernels.splitting import (
@@ -53,7 +52,6 @@ def has_kernel(limits: Limits, step: Step) -> bool:
 
 
 def dispatches_for(program: Program, limits: Limits) -> tuple[Dispatch, ...]:
-    program = replace(program, steps=tuple(fuse_attention(program, limits)))
     program = merge_siblings(with_ranges(program), limits)
     dispatches = [dispatch for step in program.steps for dispatch in dispatches_of(step, limits)]
     return fuse_ranges(dispatches, limits)
