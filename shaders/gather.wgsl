@@ -4,7 +4,7 @@
 #include "strided.wgsl"
 
 {{ access.output(type, wide) }}
-{{ access.input(2, "table", type, wide) }}
+{{ access.input(2, "table", type, wide and BYTES[type] == 4) }}
 {{ access.input(3, "indices", "uint32") }}
 
 fn run(group: u32, local: u32) {

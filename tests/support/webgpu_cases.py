@@ -143,7 +143,7 @@ CASES = {
     ),
     "2-bit row": Case(["matvec"], times(blocks, "uint2", 9, 96, 16), (normal(1, 96),)),
     "8-bit row": Case(["matvec"], times(blocks, "uint8", 9, 96, 48), (normal(1, 96),)),
-    "4-bit embedding": Case(["lookup"], embedding, (integers(50, 7),)),
+    "4-bit embedding": Case(["map", "lookup"], embedding, (integers(50, 7),)),
     "gated SiLU": Case(["matvec", "matvec"], gated, (normal(1, 64),)),
     "integer row": Case(
         ["matvec"],

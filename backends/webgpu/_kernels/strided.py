@@ -59,7 +59,7 @@ def map_elements(step: Map, limits: Limits) -> Iterator[Step]:
 
 def gather(step: Gather, limits: Limits) -> Iterator[Step]:
     output, table, indices = step.output, step.table, step.indices
-    is_wide = _item_size(output) == 4 and indices.strides[2] == 0 and is_quads(output, table)
+    is_wide = _item_size(output) < 8 and indices.strides[2] == 0 and is_quads(output, table)
     yield Dispatch(
         shader=shader("gather", type=_bits_type(output), wide=is_wide),
         output=output,
