@@ -37,10 +37,12 @@ def _print_profile(backend: str, steps: list[dict[str, Any]]) -> None:
     total = sum(step["ms"] for step in steps)
     say()
     say(f"{backend}: {len(steps)} steps, {total:.3f} ms", "bold")
+    is_staged = any(step["stage"] != 1 for step in steps)
     print_table(
-        [">ms", ">share", ">GFLOP/s", "kernel", "nodes"],
+        [*[">stage"] * is_staged, ">ms", ">share", ">GFLOP/s", "kernel", "nodes"],
         [
             [
+                *[step["stage"] or "host"] * is_staged,
                 f"{step['ms']:.3f}",
                 f"{step['ms'] / (total or 1):.1%}",
                 f"{step['gflops']:.1f}" if step["gflops"] else "",

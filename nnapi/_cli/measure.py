@@ -5,17 +5,18 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from nnapi import MLContext, MLGraph
+from nnapi import MLContext
 from nnapi._cli.inputs import read_inputs
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import describe_nodes
-from nnapi._onnx import load_onnx
+from nnapi._onnx import OnnxModel, load_onnx
+from nnapi._onnx.stages.trace import HostStep, Step
 
 T = TypeVar("T")
 
@@ -42,41 +43,63 @@ def _peak_memory_bytes() -> float:
     return peak if sys.platform == "darwin" else peak * 1024
 
 
-def _profile(
-    context: MLContext, graph: MLGraph, inputs: Mapping[str, Array], runs: int
-) -> list[dict[str, Any]]:
-    steps = []
-    for times in zip(*(context._profile(graph, inputs) for _ in range(runs)), strict=True):
-        step, seconds = times[0], statistics.median(each.seconds for each in times)
-        steps.append(
-            {
-                "label": describe_nodes(step.nodes),
-                "kernel": step.kernel,
-                "ms": seconds * 1e3,
-                "gflops": step.flops / seconds / 1e9 if step.flops and seconds else None,
-            }
-        )
-    return steps
+def _step_times(context: MLContext, step: Step) -> Iterator[tuple[str, str, float, int]]:
+    if isinstance(step, HostStep):
+        yield step.node.label, f"{step.node.op} on the host", step.seconds, 0
+        return
+    for it in context._profile(step.compiled, step.inputs):
+        yield describe_nodes(it.nodes), it.kernel, it.seconds, it.flops
+
+
+def _profile(model: OnnxModel, inputs: Mapping[str, Array], runs: int) -> list[dict[str, Any]]:
+    """A line for each kernel and host operator. One that a loop repeats has its total."""
+    lines: dict[Hashable, dict[str, Any]] = {}
+    for run in range(runs):
+        stages: dict[object, int] = {}
+        for step in model._trace(inputs, pads=True):
+            stage = (
+                None
+                if isinstance(step, HostStep)
+                else stages.setdefault(step.compiled, len(stages) + 1)
+            )
+            for at, (label, kernel, seconds, flops) in enumerate(_step_times(model.context, step)):
+                new = {
+                    "label": label,
+                    "kernel": kernel,
+                    "stage": stage,
+                    "seconds": [0.0] * runs,
+                    "flops": 0,
+                }
+                line = lines.setdefault((stage, at, label, kernel), new)
+                line["seconds"][run] += seconds
+                line["flops"] += flops / runs
+    for line in lines.values():
+        seconds, flops = statistics.median(line.pop("seconds")), line.pop("flops")
+        line |= {
+            "ms": seconds * 1e3,
+            "gflops": flops / seconds / 1e9 if flops and seconds else None,
+        }
+    return list(lines.values())
 
 
 def measure(context: MLContext, arguments: argparse.Namespace) -> dict[str, Any]:
+    """Later stages are built as the first run reaches them, and that time counts as building."""
     model, load_ms = _timed(lambda: load_onnx(arguments.model, context))
     given = read_inputs(model, arguments)
-    specialised, import_ms = _timed(lambda: model._specialise(given))
-    graph, compile_ms = _timed(lambda: MLGraph(context, specialised.graph))
 
     def run_once() -> float:
-        return _timed(lambda: context.compute(graph, specialised.inputs))[1]
+        return _timed(lambda: model.run(given))[1]
 
     first_run_ms = run_once()
+    build_ms = model._runner_for(given).build_seconds * 1e3
     times = [run_once() for _ in range(arguments.runs or _MIN_RUNS)]
     while not arguments.runs and sum(times) < _BUDGET_MS and len(times) < _MAX_RUNS:
         times.append(run_once())
     low, median, high = np.percentile(times, [10, 50, 90]).tolist()
     result = {
         "description": context.info["description"],
-        "build_ms": load_ms + import_ms + compile_ms,
-        "first_run_ms": first_run_ms,
+        "build_ms": load_ms + build_ms,
+        "first_run_ms": first_run_ms - build_ms,
         "median_ms": median,
         "p10_ms": low,
         "p90_ms": high,
@@ -86,5 +109,5 @@ def measure(context: MLContext, arguments: argparse.Namespace) -> dict[str, Any]
     }
     if arguments.profile:
         runs = min(len(times), _MAX_PROFILE_RUNS)
-        result["profile"] = _profile(context, graph, specialised.inputs, runs)
+        result["profile"] = _profile(model, given, runs)
     return result

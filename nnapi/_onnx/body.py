@@ -43,6 +43,8 @@ class Body:
     nodes: tuple[Node, ...]  # in an order that runs
     outputs: tuple[str, ...]
     captures: tuple[str, ...]  # names that must come from an enclosing graph
+    # The shapes and types that the file gives for outputs, with 0 for a size that it leaves open.
+    declared: Mapping[str, tuple[list[int], str]] = field(default_factory=dict)
 
 
 def in_running_order(nodes: Sequence[Node]) -> list[Node]:

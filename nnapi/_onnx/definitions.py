@@ -11,31 +11,40 @@ from onnx.defs import OpSchema
 from nnapi._errors import NotSupportedError
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.parsing import parse_definition
+from nnapi._onnx.sizes import varies
 from nnapi._onnx.tensor import Tensor
 from nnapi._onnx.weights import type_name
 
 _EXPANSIONS_KEPT = 16
 _REJECTIONS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError)
-_INEXPRESSIBLE_FUNCTIONS = ("Bernoulli", "SequenceMap")  # which need randomness or sequences
 
 
 def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
     if tensor is None:
         return onnx.TypeProto()
-    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(tensor.data_type))
-    return onnx.helper.make_tensor_type_proto(code, tensor.shape)
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(_computed_in(tensor.data_type)))
+    return onnx.helper.make_tensor_type_proto(code, _fixed_sizes(tensor))
+
+
+def _computed_in(data_type: str) -> str:
+    """A known float64 tensor may meet a computed one, which is float32."""
+    return "float32" if data_type in ("bfloat16", "float64") else data_type
+
+
+def _fixed_sizes(tensor: Tensor) -> tuple[int | None, ...]:
+    return tuple([None if varies(size) else size for size in tensor.shape])
 
 
 def has_definition(node: Node) -> bool:
     """Whether ONNX gives the operator as a function of other operators."""
     schema: Any = node.schema  # onnx's type stubs leave out the functions
-    if schema is None or node.op in _INEXPRESSIBLE_FUNCTIONS:
+    if schema is None:
         return False
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def function_body(node: Node, inputs: Sequence[Tensor | None]) -> Body:
-    key = tuple([tensor and (tensor.data_type, tensor.shape) for tensor in inputs])
+    key = tuple([tensor and (tensor.data_type, _fixed_sizes(tensor)) for tensor in inputs])
     if key not in node.expansions:
         if len(node.expansions) >= _EXPANSIONS_KEPT:
             node.expansions.clear()
@@ -100,17 +109,17 @@ def inferred_outputs(node: Node, inputs: Sequence[Tensor | None]) -> list[tuple[
     return outputs
 
 
-def gives_bool(node: Node, output: int, inputs: Sequence[Tensor | None]) -> bool:
-    """Whether an output that WebNN holds as uint8 is bool to ONNX."""
+def narrow_type(node: Node, output: int, inputs: Sequence[Tensor | None]) -> str | None:
+    """ONNX's type for an output, where that may be narrower than its operand's."""
     if node.schema is None:
-        return False
-    always, like = _bool_rule(node.schema, output)
+        return None
+    is_bool, like = _type_rule(node.schema, output)
     model = inputs[like] if like is not None and like < len(inputs) else None
-    return always or (model is not None and model.data_type == "bool")
+    return "bool" if is_bool else model.data_type if model else None
 
 
 @lru_cache(maxsize=1024)
-def _bool_rule(schema: OpSchema, output: int) -> tuple[bool, int | None]:
+def _type_rule(schema: OpSchema, output: int) -> tuple[bool, int | None]:
     """Whether the output is always bool, and which input it shares its type with."""
     formal = schema.outputs[min(output, len(schema.outputs) - 1)]
     alike = [index for index, it in enumerate(schema.inputs) if it.type_str == formal.type_str]

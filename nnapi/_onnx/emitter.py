@@ -1,8 +1,7 @@
 """The builder that converters are given: it labels calls, and knows about ONNX's tensors."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,122 +10,125 @@ from numpy.typing import DTypeLike
 from nnapi._api.builder.methods import OperatorMethods
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
-from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import FLOAT_TYPES, PACKED_TYPES, Array, cast_number, numpy_type
-from nnapi._graph.graph import Graph, Value
-from nnapi._graph.graph import Node as GraphNode
-from nnapi._graph.limits import MAX_TENSOR_BYTES
-from nnapi._graph.operators import OPERATORS
+from nnapi._graph.data_types import Array, cast_number
+from nnapi._graph.graph import Value
+from nnapi._graph.operators import NODE_OPERATORS
 from nnapi._graph.recorder import Recorder
-from nnapi._graph.support import SupportLimits
-from nnapi._graph.validation import LimitError, checked_value
+from nnapi._graph.validation import LimitError
 from nnapi._onnx.body import Node
 from nnapi._onnx.bounds import IndexBound, origins
+from nnapi._onnx.constants import ConstantPool
+from nnapi._onnx.operand import Operand, own
+from nnapi._onnx.sizes import Size, capacities, polynomial_of, same_shape, varies
 from nnapi._onnx.tensor import SMALL, Tensor, check_limits, stored_type
 from nnapi._oracle import evaluate
 
 T = TypeVar("T")
 
 
-class NeedsValuesError(Exception):
-    """The graph's form depends on the values of these inputs, not only on their shapes."""
+class NeedsValueError(Exception):
+    """The form of a node depends on the value of a tensor that only a run can give."""
 
-    def __init__(self, names: Iterable[str], label: str) -> None:
-        self.names = list(names)
-        listed = ", ".join(map(repr, self.names))
-        super().__init__(f"the form of the node {label!r} depends on the values of {listed}")
+    def __init__(self, operand: Operand) -> None:
+        self.operand = operand
 
 
 class EmptyOperandError(Exception):
     """A converter asked for the operand of a tensor without elements."""
 
 
-class ConstantPool:
-    """A model's constants. Backends share what they derive from the same ones."""
-
-    def __init__(self, limits: SupportLimits) -> None:
-        self.limits = limits
-
-        @lru_cache(maxsize=2048)
-        def by_contents(data: bytes, data_type: np.dtype[Any], shape: tuple[int, ...]) -> Value:
-            return _adopted(np.frombuffer(data, data_type).reshape(shape))
-
-        self._by_contents = by_contents
-
-    def value_for(self, array: Array) -> Value:
-        """Small arrays are computed anew for each graph, so they are known by their contents."""
-        check_limits(array.shape, array.dtype, self.limits.max_tensor_bytes)
-        if array.size <= SMALL:
-            return self._by_contents(array.tobytes(), array.dtype, array.shape)
-        return _adopted(np.ascontiguousarray(array))
-
-
-def _adopted(array: Array) -> Value:
-    """An array of a type that WebNN lacks is converted at each read, and so is not held twice."""
-    value = checked_value(array.shape, stored_type(array.dtype.name), MAX_TENSOR_BYTES)
-    constant = Constant.of(
-        value.packed(array.astype(numpy_type(value.data_type)))
-        if value.data_type in PACKED_TYPES
-        else array
-    )
-    if value.data_type != array.dtype.name:
-        constant = Constant(constant.key, lambda: array.astype(value.data_type))
-    return replace(value, constant=constant)
-
-
-class Operand(MLOperand):
-    """An operand whose value the importer may read."""
-
-    __slots__ = ("value",)
-
-    def __init__(self, emitter: "Emitter", value: Value) -> None:
-        super().__init__(emitter, value)
-        self.value = value
-
-
-def value_of(operand: MLOperand) -> Value:
-    assert isinstance(operand, Operand)
-    return operand.value
-
-
 class Emitter(OperatorMethods):
-    def __init__(self, pool: ConstantPool) -> None:
+    """With `is_whole`, the model must become one graph, even at a high price.
+
+    The `extensions` are the operators beyond WebNN's that the graph may hold.
+    """
+
+    def __init__(self, pool: ConstantPool, extensions: Collection[str], *, is_whole: bool) -> None:
+        self.extensions, self.is_whole = extensions, is_whole
         self.recorder = Recorder(pool.limits)
         self.node = Node("", "", (), ())  # the one being converted
-        self.index_uses: list[tuple[Value, IndexBound]] = []  # whose tensors have no names yet
+        self.index_uses: list[tuple[Operand, IndexBound]] = []  # whose tensors have no names yet
+        self.tables: dict[str, tuple[Callable[..., Array], tuple[Any, ...]]] = {}  # by input name
+        self.narrows_float64 = self.is_costly = False
         self._pool = pool
         self._results: dict[Hashable, Any] = {}
-        self._producers: dict[Value, GraphNode] = {}
+        self._variable: set[Value] = set()  # what depends on an input
 
-    def input(self, name: str, shape: Sequence[int], data_type: str) -> MLOperand:
-        return Operand(self, self.recorder.add_input(name, shape, data_type))
+    def input(self, name: str, shape: Sequence[int], data_type: str) -> Operand:
+        data_type = self.stored(data_type)
+        check_limits(shape, data_type, self._pool.limits.max_tensor_bytes)
+        value = self.recorder.add_input(name, capacities(shape), data_type)
+        self._variable.add(value)
+        return Operand(self, value, shape)
 
     def constant(
         self, value: Any, data_type: DTypeLike | None = None, *, shape: Iterable[int] | None = None
     ) -> MLOperand:
+        if isinstance(value, Size) or (isinstance(value, list | tuple) and varies(*value)):
+            return self.operand(Tensor.of_sizes(value, str(data_type)))
         if type(value) in (int, float):
             value = cast_number(value, stored_type(str(data_type)))
         return Operand(self, self._pool.value_for(np.asarray(value, data_type)))
 
+    def table(
+        self, shape: Sequence[int], data_type: str, function: Callable[..., Any], *arguments: Any
+    ) -> MLOperand:
+        """`function(*arguments)`: a constant, or an input if some arguments are symbolic sizes."""
+        check_limits(shape, data_type)
+        if not varies(*arguments):
+            return self.constant(np.reshape(function(*arguments), shape), data_type)
+        key = (function, data_type, *map(_hashable, (*shape, None, *arguments)))
+        if key not in self._results:
+            name = f"nnapi:table {len(self.tables)}"
+            self.tables[name] = function, (tuple(shape), *arguments)
+            self._results[key] = self.input(name, shape, data_type)
+        return own(self._results[key])
+
     def operand(self, tensor: Tensor) -> MLOperand:
         if tensor.operand is not None:
             return tensor.operand
+        if tensor.symbolic is not None:
+            return self.table(tensor.shape, tensor.data_type, _listed, *tensor.symbolic.flat)
         if tensor.constant is None:
             if tensor.is_empty:
                 raise EmptyOperandError
             tensor.constant = self._pool.value_for(self.array(tensor))
+        self.narrows_float64 |= tensor.data_type == "float64"
         return Operand(self, tensor.constant)
 
     def array(self, tensor: Tensor) -> Array:
-        """The tensor's value. What was not folded is computed with NumPy, if it can be yet."""
+        """The tensor's value. A constant that was not folded is computed with NumPy."""
+        if tensor.symbolic is not None:
+            return tensor.symbolic.astype(tensor.data_type)
         if tensor.array is None:
-            graph = self.graph({"value": self.operand(tensor)})
-            if any(it.size > SMALL and it.data_type in FLOAT_TYPES for it in graph.inputs.values()):
-                raise NotSupportedError("its form depends on the data that the model is given")
-            if graph.inputs:
-                raise NeedsValuesError(graph.inputs, self.node.label)
+            operand = own(self.operand(tensor))
+            if not self.is_constant(tensor):
+                raise NeedsValueError(operand)
+            graph = self.recorder.graph({"value": operand.value})
             tensor.array = evaluate(graph, {})["value"].astype(tensor.data_type, copy=False)
         return tensor.array
+
+    def integers(self, tensor: Tensor) -> list[int]:
+        """The elements, some of which may be symbolic sizes."""
+        if tensor.symbolic is not None:
+            return list(tensor.symbolic.flat)
+        return list(self.array(tensor).astype(np.int64, casting="same_kind").ravel().tolist())
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        """Whether the tensor is the same at every run of this graph."""
+        if tensor.operand is None:
+            return tensor.symbolic is None
+        return own(tensor.operand).value not in self._variable and not varies(*tensor.shape)
+
+    def may_unroll(self, amount: int, usual: int, most: int) -> bool:
+        """Whether to put it in the graph: up to the `usual` amount, or the `most` to be whole."""
+        self.is_costly |= self.is_whole and amount > usual
+        return amount <= (most if self.is_whole else usual)
+
+    def stored(self, data_type: str) -> str:
+        """The WebNN type in which to compute on one of ONNX's."""
+        self.narrows_float64 |= data_type == "float64"
+        return stored_type(data_type)
 
     def derived(self, tensor: Tensor, key: Hashable, make: Callable[[Array], Tensor]) -> Tensor:
         """A known tensor that is made from a weight once, for all the graphs of the model."""
@@ -136,28 +138,25 @@ class Emitter(OperatorMethods):
 
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """`function(self, *arguments)`, which every node of this graph that asks for it shares."""
-        key = (function, *arguments)
+        key = (function, *map(_hashable, arguments))
         if key not in self._results:
             self._results[key] = function(self, *arguments)
         result: T = self._results[key]
         return result
 
-    def integers(self, tensor: Tensor) -> list[int]:
-        """The elements, some of which may be symbolic sizes."""
-        return list(self.array(tensor).astype(np.int64, casting="same_kind").ravel().tolist())
-
     def matmul_quantizing(self, a: MLOperand, weights: MLOperand) -> MLOperand:
         """A product for which a backend may quantize `a`: see `may_quantize` in the graph."""
         product, nodes = self.matmul(a, weights), self.recorder.nodes
-        nodes[-1] = replace(nodes[-1], may_quantize=True)
+        last = next(at for at in reversed(range(len(nodes))) if nodes[at].op == "matmul")
+        nodes[last] = replace(nodes[last], may_quantize=True)
         return product
 
-    def is_constant(self, tensor: Tensor) -> bool:
-        """Whether the tensor is the same at every run."""
-        return tensor.array is not None or not self.graph({"value": self.operand(tensor)}).inputs
-
-    def graph(self, outputs: Mapping[str, MLOperand]) -> Graph:
-        return self.recorder.graph({name: value_of(it) for name, it in outputs.items()})
+    def scatter_reduce(
+        self, x: MLOperand, rows: MLOperand, updates: MLOperand, reduction: str
+    ) -> MLOperand:
+        """One of the `extensions`: it combines each row of updates with a row of `x`."""
+        operands = {"input": x, "indices": rows, "updates": updates}
+        return self._record("scatter_reduce", "", operands, reduction=reduction)
 
     def index_bound(self, *sizes: int, from_end: bool = True) -> IndexBound:
         return IndexBound("", sizes, from_end, self.node.op, self.node.label)
@@ -165,26 +164,27 @@ class Emitter(OperatorMethods):
     def check_indices(self, indices: MLOperand, *sizes: int, from_end: bool = True) -> None:
         """Make an index past its axis an error. Several sizes go with the indices' last axis."""
         bound = self.index_bound(*sizes, from_end=from_end)
-        for value in origins(value_of(indices), self._producers, in_order=len(sizes) > 1):
-            if value.constant:
+        for origin in origins(own(indices), in_order=len(sizes) > 1):
+            value, is_padded = origin.value, varies(*origin.shape)
+            if value.constant and not is_padded:
                 bound.check(value.constant.read())
-            elif value in self._producers and value.size > SMALL:
-                rows = self.reshape(Operand(self, value), [value.size // len(sizes), len(sizes)])
+            elif origin.made_by and not is_padded and value.size > SMALL:
+                rows = self.reshape(origin, [value.size // len(sizes), len(sizes)])
                 extremes = [find(rows, axes=[0]) for find in (self.reduce_min, self.reduce_max)]
-                self.index_uses.append((value_of(self.concat(extremes, 0)), bound))
+                self.index_uses.append((own(self.concat(extremes, 0)), bound))
             else:
-                self.index_uses.append((value, bound))
+                self.index_uses.append((origin, bound))
 
     def wants(self, output: int) -> bool:
         """Whether anything uses that output of the node."""
         return any(self.node.outputs[output : output + 1])
 
     def as_type(self, operand: MLOperand, data_type: str) -> MLOperand:
-        data_type = stored_type(data_type)
+        data_type = self.stored(data_type)
         return operand if operand.data_type == data_type else self.cast(operand, data_type)
 
     def as_shape(self, operand: MLOperand, shape: Sequence[int]) -> MLOperand:
-        if operand.shape == tuple(shape):
+        if same_shape(operand.shape, shape):
             return operand
         check_limits(shape, operand.data_type)
         return self.reshape(operand, shape)
@@ -198,7 +198,7 @@ class Emitter(OperatorMethods):
     ) -> MLOperand:
         """`count` positions along one axis."""
         starts, sizes = [0] * len(operand.shape), list(operand.shape)
-        if (start, count, step) == (0, sizes[axis], 1):
+        if same_shape((start, count, step), (0, sizes[axis], 1)):
             return operand
         strides = [1] * len(sizes)
         starts[axis], sizes[axis], strides[axis] = start, (count - 1) * step + 1, step
@@ -207,26 +207,41 @@ class Emitter(OperatorMethods):
     def positions(self, count: int, axis: int, rank: int, data_type: str) -> MLOperand:
         """0, 1, 2 and so on along one axis, to broadcast against a tensor of that rank."""
         check_limits([count], data_type)
-        return self.constant(np.arange(count, dtype=data_type).reshape(along(axis, rank, count)))
+        shape = along(axis, rank, count)
+        padded = capacities(shape)
+        numbers = np.arange(padded[axis], dtype=data_type).reshape(padded)
+        return Operand(self, self._pool.value_for(numbers), shape)
 
     def _add_node(
         self, op: str, label: str, operands: Mapping[str, Any], options: Mapping[str, Any]
     ) -> list[MLOperand]:
-        inputs = {name: value_of(it) for name, it in operands.items()}
+        inputs = {name: own(it).value for name, it in operands.items()}
         try:
             node = self.recorder.add_node(op, inputs, options, self.node.label)
         except TypeError as error:
             if isinstance(error.__cause__, LimitError):
                 raise NotSupportedError(str(error.__cause__)) from None
-            for name, accepts in OPERATORS[op].operands.items():
+            for name, accepts in NODE_OPERATORS[op].operands.items():
                 given = inputs.get(name)
                 if given and not accepts.same_type_as and given.data_type not in accepts.data_types:
                     raise NotSupportedError(f"WebNN's {op} takes no {given.data_type}") from None
             raise
-        self._producers.update(dict.fromkeys(node.outputs, node))
-        return [Operand(self, it) for it in node.outputs]
+        if not self._variable.isdisjoint(inputs.values()):
+            self._variable.update(node.outputs)
+        return [Operand(self, it, made_by=(op, operands)) for it in node.outputs]
 
 
 def along(axis: int, rank: int, size: int) -> list[int]:
     """The shape that has `size` on one axis and 1 on the others."""
     return [size if position == axis else 1 for position in range(rank)]
+
+
+def _listed(*numbers: int) -> Array:
+    return np.array(numbers)
+
+
+def _hashable(argument: Any) -> Hashable:
+    """Hashing a symbolic size itself would pin it."""
+    if isinstance(argument, tuple):
+        return tuple(map(_hashable, argument))
+    return (Size, polynomial_of(argument)) if isinstance(argument, Size) else argument  # type: ignore[no-any-return]

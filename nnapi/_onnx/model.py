@@ -1,54 +1,38 @@
 """`load_onnx` and the model that it gives."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from nnapi._api.arrays import check_names
 from nnapi._api.backend_choice import create_context
-from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
-from nnapi._api.operand import MLOperand
-from nnapi._errors import NotSupportedError
-from nnapi._graph.data_types import Array, Shape, numpy_type
-from nnapi._graph.graph import Graph, Value
-from nnapi._onnx.bounds import check_bounds
-from nnapi._onnx.emitter import NeedsValuesError
-from nnapi._onnx.signature import TensorSpec, all_shapes, checked_array
+from nnapi._api.tensor import MLTensor
+from nnapi._graph.data_types import Array
+from nnapi._graph.operators.arguments import convert, optional, unsigned
+from nnapi._onnx.signature import TensorSpec
 from nnapi._onnx.source import ModelSource, Source
-from nnapi._onnx.translator import StaticGraph, Translator
+from nnapi._onnx.stages.runner import Runner
+from nnapi._onnx.stages.trace import GraphStep, Step
+from nnapi._onnx.stages.values import Datum
+from nnapi._onnx.translator import Translator
 
-GRAPHS_KEPT = 16
+_SEED = optional(unsigned)
+_EXTENDED_BACKENDS = ("onnxruntime",)
 
 
 def load_onnx(source: Source, context: MLContext | None = None) -> "OnnxModel":
-    """Read a model from a path or from `hf://OWNER/REPO/FILE`, by default for a new context."""
+    """Read a model, by default for a new context.
+
+    The source is a path, `hf://OWNER/REPO/FILE`, the bytes of a file, an `onnx.ModelProto`, or what
+    `torch.onnx.export` returns.
+    """
     return OnnxModel(source, context)
 
 
-@dataclass(frozen=True)
-class Specialisation:
-    """A model as a graph for one set of inputs."""
-
-    graph: Graph
-    inputs: dict[str, Array]  # those that the graph takes, in its types
-    tensors: dict[str, Value]  # by their ONNX names
-
-
-@dataclass(frozen=True)
-class _Compiled:
-    graph: MLGraph | None  # None if every output is empty
-    static: StaticGraph
-
-
 class OnnxModel:
-    """Made by `load_onnx`. It builds a graph for each set of input shapes, on first use.
+    """Made by `load_onnx`. It builds its graphs on first use.
 
     Any thread may use it. It pickles as its source and the options of its context.
     """
@@ -58,12 +42,12 @@ class OnnxModel:
             raise TypeError(f"expected an MLContext, got {type(context).__name__}")
         self._source = ModelSource.find(source)
         self._translator = Translator(self._source)
-        self._body = self._translator.body
-        self._inputs, self._outputs = self._translator.inputs, self._translator.outputs
-        self._context = context or create_context()
-        self._translator.pool.limits = self._context._limits
-        self._graphs: OrderedDict[Hashable, _Compiled] = OrderedDict()
-        self._lock = threading.Lock()
+        self._context = context = context or create_context()
+        self._translator.pool.limits = context._limits
+        if context.backend in _EXTENDED_BACKENDS and not context._limits.narrowed:
+            self._translator.extensions = ("scatter_reduce",)
+        self._runner = Runner(self._translator, context)
+        self._overriding: dict[frozenset[str], Runner] = {}  # by the initializers that are fed
 
     @property
     def context(self) -> MLContext:
@@ -71,43 +55,27 @@ class OnnxModel:
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
-        """The `shape` and `data_type` of each input, as the file declares them."""
-        return dict(self._inputs)
+        """The `shape` and `data_type` of each input that must be given, as the file declares."""
+        return dict(self._translator.inputs)
 
     @property
     def outputs(self) -> dict[str, TensorSpec]:
-        return dict(self._outputs)
+        return dict(self._translator.outputs)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        """Compute every output, from an array for every input."""
-        arrays = self._checked(inputs)
-        compiled = self._translator.with_values(arrays, self._compile)
-        check_bounds(compiled.static.bounds, arrays)
-        results = {}
-        if compiled.graph is not None:
-            results = self.context.compute(compiled.graph, _feed(compiled.graph._graph, arrays))
-        check_bounds(compiled.static.bounds, results)
-        return {
-            name: results[name].astype(kind, copy=False)
-            if name in results
-            else np.zeros(shape, kind)
-            for name, (shape, kind) in compiled.static.outputs.items()
-        }
+    def run(self, inputs: Mapping[str, Any], *, seed: int | None = None) -> dict[str, Array]:
+        """Compute every output, from an array for every input. A seed fixes any random numbers."""
+        runner = self._runner_for(inputs)
+        return runner.run(runner.translator.checked(inputs), convert("seed", _SEED, seed))
 
     def graph(self, shapes: Mapping[str, Iterable[int]] | None = None) -> MLGraph:
-        """The graph for these input shapes. Named sizes carry over to the inputs left out.
+        """The one graph for these input shapes. Named sizes carry over to the inputs left out.
 
-        It holds bool as uint8, and leaves out the inputs and outputs that are empty.
+        It holds each type in one of WebNN's, leaves out the tensors that are empty, and clamps
+        indices as WebNN does.
         """
-        try:
-            compiled = self._compile(all_shapes(self._inputs, {} if shapes is None else shapes), {})
-        except NeedsValuesError as error:
-            raise TypeError(f"{error}, so shapes alone give no graph; use run()") from None
-        if compiled.graph is None:
-            raise NotSupportedError("every output is empty, and WebNN has no empty tensors")
-        if compiled.graph.outputs.keys() - self._outputs:
-            return MLGraph(self.context, self._without_checks(compiled.static.graph))
-        return compiled.graph
+        return self._runner.whole_graph(
+            self._translator.described({} if shapes is None else shapes)
+        )
 
     def __repr__(self) -> str:
         return f"<OnnxModel {self._source.name!r} on {self.context.backend}>"
@@ -123,55 +91,35 @@ class OnnxModel:
     def _path(self) -> Path:
         return self._source.path
 
-    def _specialise(self, inputs: Mapping[str, Any]) -> Specialisation:
-        """The graph for these inputs, not compiled."""
-        arrays = self._checked(inputs)
-        static = self._translator.with_values(arrays, self._translator.translate)
-        graph = self._without_checks(static.graph)
-        return Specialisation(graph, _feed(graph, arrays), static.tensors)
+    def _run_resident(self, inputs: Mapping[str, MLTensor]) -> dict[str, Array]:
+        """As `run`, from readable tensors on the device whose shapes and types have been checked."""
+        return self._runner.run(
+            {name: Datum(it.shape, it.data_type, resident=it) for name, it in inputs.items()}
+        )
 
-    def _without_checks(self, graph: Graph) -> Graph:
-        outputs = {name: it for name, it in graph.outputs.items() if name in self._outputs}
-        return Graph.reaching(graph.inputs, graph.nodes, outputs)
+    def _specialise(self, inputs: Mapping[str, Any]) -> GraphStep:
+        """The one graph for these inputs."""
+        steps = self._trace(inputs)
+        if len(steps) != 1 or not isinstance(steps[0], GraphStep):
+            raise NotSupportedError("the model is not one graph")
+        return steps[0]
 
-    def _import_into(
-        self, builder: MLGraphBuilder, operands: Mapping[str, MLOperand]
-    ) -> dict[str, MLOperand]:
-        """Add the model's nodes to a caller's builder, reading from its operands."""
-        graph = self._translator.static_graph({k: it.shape for k, it in operands.items()}).graph
-        graph = self._without_checks(graph)
-        made = {value: operands[name] for name, value in graph.inputs.items()}
-        for node in graph.nodes:
-            given = {k: made.get(it) or MLOperand(builder, it) for k, it in node.inputs.items()}
-            outputs = builder._add_node(node.op, node.label, given, node.options)
-            made.update(zip(node.outputs, outputs, strict=True))
-        return {name: made[value] for name, value in graph.outputs.items()}
+    def _trace(self, inputs: Mapping[str, Any], *, pads: bool = False) -> list[Step]:
+        """Run with the seed 0, and give the steps. Unless it `pads`, every tensor has its own shape."""
+        runner, steps = self._runner_for(inputs), list[Step]()
+        runner = runner if pads else Runner(runner.translator, self._context, pads=False)
+        runner.run(runner.translator.checked(inputs), 0, steps)
+        return steps
 
-    def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        check_names("input", inputs, self._inputs)
-        return {name: checked_array(name, inputs[name], it) for name, it in self._inputs.items()}
-
-    def _compile(self, shapes: dict[str, Shape], values: dict[str, Array]) -> _Compiled:
-        key = (*shapes.values(), *((name, array.tobytes()) for name, array in values.items()))
-        self.context._timeline.check_alive()  # after a fork, nobody may be left to give up the lock
-        with self._lock:
-            compiled = self._graphs.pop(key, None)
-            if compiled is None or (compiled.graph and compiled.graph._source is None):
-                static = self._translator.translate(shapes, values)
-                graph = MLGraph(self.context, static.graph) if static.graph.outputs else None
-                compiled = _Compiled(graph, static)
-            self._graphs[key] = compiled
-            if len(self._graphs) > GRAPHS_KEPT:
-                self._graphs.popitem(last=False)  # freed once no caller holds it either
-            return compiled
-
-
-def _feed(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {
-        name: arrays[name].astype(numpy_type(value.data_type), copy=False)
-        for name, value in graph.inputs.items()
-    }
+    def _runner_for(self, inputs: Mapping[str, Any]) -> Runner:
+        overridable = self._translator.overridable
+        if not overridable or not isinstance(inputs, Mapping) or overridable.isdisjoint(inputs):
+            return self._runner
+        if (names := overridable.intersection(inputs)) not in self._overriding:
+            self._overriding[names] = Runner(self._translator.overriding(names), self._context)
+        return self._overriding[names]
 
 
 def _reload(source: str | bytes, backend: str, options: Mapping[str, Any]) -> OnnxModel:
+    """Pickles name this function, so it keeps its module and its parameters."""
     return load_onnx(source, create_context(backend, **options))

@@ -15,7 +15,7 @@ from nnapi._graph.limits import MAX_NODES
 from nnapi._onnx.body import Body, Node, in_running_order, live_body
 from nnapi._onnx.fusion import fuse
 from nnapi._onnx.tensor import Tensor
-from nnapi._onnx.weights import WeightReader
+from nnapi._onnx.weights import WeightReader, type_name
 
 MAX_NESTING = 32  # of branches and function calls
 
@@ -86,7 +86,14 @@ class _Parser:
         for it in graph.sparse_initializer:
             constants[it.values.name] = Tensor.known(self._weights.sparse(it))
         inputs = [value.name for value in graph.input if value.name not in constants]
-        return self._body(inputs, constants, graph.node, [it.name for it in graph.output], scope)
+        body = self._body(inputs, constants, graph.node, [it.name for it in graph.output], scope)
+        types = {it.name: it.type.tensor_type for it in graph.output}
+        declared = {
+            name: ([max(axis.dim_value, 0) for axis in it.shape.dim], type_name(it.elem_type))
+            for name, it in types.items()
+            if it.elem_type
+        }
+        return replace(body, declared=declared)
 
     def function(
         self, function: FunctionProto, arguments: Iterable[AttributeProto], scope: _Scope
@@ -163,7 +170,7 @@ class _Parser:
         _check_against(schema, label, inputs, outputs, arguments)
         attributes = {it.name: self._attribute(it, scope) for it in arguments}
         serialized = b""
-        if op not in ("Constant", "If", "Loop", "Scan"):  # which may hold weights
+        if op not in ("Constant", "If", "Loop", "Scan", "SequenceMap"):  # which may hold weights
             plain = NodeProto(op_type=op, input=inputs, output=outputs, attribute=arguments)
             serialized = plain.SerializeToString()
         return Node(op, label, inputs, outputs, attributes, opset, schema, serialized)

@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from nnapi._graph.data_types import FLOAT_TYPES, Array, integer_range
+from nnapi._graph.data_types import FLOAT_TYPES, Array, Shape, integer_range
 from nnapi._graph.graph import Graph, Node, Value
 from nnapi._onnx.model import OnnxModel
 from nnapi._onnx.signature import TensorSpec, check_known, checked_array, symbolic_sizes
-from nnapi._onnx.tensor import check_limits
+from nnapi._onnx.stages.runner import Runner
+from nnapi._onnx.tensor import STORED_AS, check_limits
 
 _IMAGE_SIZES = (1, 3, 224, 224)
 _SEQUENCE_LENGTHS = (128, 16, 1)  # the first that the model takes
+_MOST_SETTINGS = (
+    4  # so small an input of a staged model is a speed or a threshold, and is left at 1
+)
 
 # Operators whose output holds the values of these operands (of every one, for None).
 _CARRIERS: dict[str, tuple[str, ...] | None] = {
@@ -27,7 +31,7 @@ def complete_inputs(
     model: OnnxModel, given: Mapping[str, Any], dims: Mapping[str, int], seed: int = 0
 ) -> dict[str, Array]:
     """The given inputs, and seeded ones for the rest. `dims` sets symbolic sizes by name."""
-    specs = model.inputs
+    specs = model._runner_for(given).translator.inputs
     check_known(given, specs)
     symbols = {
         it: None for spec in specs.values() for it in spec.shape or () if isinstance(it, str)
@@ -42,19 +46,30 @@ def complete_inputs(
             raise TypeError(f"{symbol!r} is set to {size}, but is {sizes[symbol]} in a given input")
     missing = {name: spec for name, spec in specs.items() if name not in arrays}
     limits: dict[str, int] = {}
+    runner = Runner(model._runner_for(given).translator, model.context, pads=False)
     for length in _SEQUENCE_LENGTHS if missing else ():
         arrays |= _ones(missing, dict(sizes), length)
         try:
-            limits = _index_limits(model._specialise(arrays).graph)
+            stage = runner.first_stage(runner.translator.checked(arrays))
+            limits = _index_limits(stage.graph)
             break
         except TypeError:
             if length == _SEQUENCE_LENGTHS[-1]:
                 raise
     random = np.random.default_rng(seed)
     for name in missing:
-        if name not in model._translator.deciding:
+        is_setting = runner.has_cuts and arrays[name].size <= _MOST_SETTINGS
+        if name not in runner.root.keys.deciding and not is_setting:
             arrays[name] = _seeded(arrays[name], limits.get(name), random)
     return {name: arrays[name] for name in specs}
+
+
+def seeded_inputs(
+    graph: Graph, inputs: Mapping[str, tuple[Shape, str]], seed: int = 0
+) -> dict[str, Array]:
+    """An array of each shape and type, whose indices the graph can take."""
+    limits, random = _index_limits(graph), np.random.default_rng(seed)
+    return {name: _seeded(np.ones(*it), limits.get(name), random) for name, it in inputs.items()}
 
 
 def _ones(specs: Mapping[str, TensorSpec], sizes: dict[str, int], length: int) -> dict[str, Array]:
@@ -80,7 +95,7 @@ def _ones(specs: Mapping[str, TensorSpec], sizes: dict[str, int], length: int) -
 def _seeded(ones: Array, limit: int | None, random: np.random.Generator) -> Array:
     """Wide integers that index nothing are masks, counts or divisors, for which 1 is valid."""
     data_type = ones.dtype.name
-    if data_type in FLOAT_TYPES:
+    if STORED_AS[data_type] in FLOAT_TYPES:
         return np.asarray(random.standard_normal(ones.shape, np.float32), data_type)
     if data_type == "bool" or (limit is None and ones.itemsize > 1):
         return ones

@@ -18,7 +18,7 @@ class TensorSpec(NamedTuple):
     """Each size is a number, the name of a symbolic size, or None for an unnamed one."""
 
     shape: tuple[int | str | None, ...] | None  # None if the file leaves even the rank open
-    data_type: str  # a WebNN type, or "bool"
+    data_type: str  # NumPy's name for it
 
 
 def declared(role: str, values: Iterable[onnx.ValueInfoProto]) -> dict[str, TensorSpec]:
@@ -46,19 +46,35 @@ def _spec(role: str, value: onnx.ValueInfoProto) -> TensorSpec:
 
 
 def checked_array(name: str, data: Any, spec: TensorSpec) -> Array:
+    """The shape is checked first, since a view can stand for far more than it holds."""
+    if hasattr(data, "shape"):
+        check_shape(name, tuple(data.shape), spec)
     try:
-        array = _as_bools(data) if spec.data_type == "bool" else as_array(data, spec.data_type)
+        array = _READERS.get(spec.data_type, as_array)(data, spec.data_type)
     except TypeError as error:
         raise TypeError(f"input {name!r}: {error}") from None
     check_shape(name, array.shape, spec)
     return array
 
 
-def _as_bools(data: Any) -> Array:
+def _as_widened(data: Any, data_type: str) -> Array:
+    """Python's numbers, for a float type that WebNN lacks."""
+    if isinstance(data, list | tuple | int | float):
+        as_array(data, "float32")  # which refuses what graphs cannot hold
+        return np.array(data, np.float64).astype(data_type)
+    if data_type == "bfloat16" and as_numpy(data).dtype != data_type:
+        raise TypeError(f"expected bfloat16 data, got {as_numpy(data).dtype.name}")
+    return np.asarray(data, order="C") if data_type == "bfloat16" else as_array(data, data_type)
+
+
+def _as_bools(data: Any, data_type: str) -> Array:
     array = as_array(data, "uint8") if isinstance(data, list | tuple) else as_numpy(data)
     if array.dtype != np.bool_ and (array.dtype != np.uint8 or array.max(initial=0) > 1):
         raise TypeError(f"expected bool data, got {array.dtype.name}")
     return np.asarray(array, np.bool_, order="C")
+
+
+_READERS = {"bool": _as_bools, "bfloat16": _as_widened, "float64": _as_widened}
 
 
 def check_shape(name: str, shape: Shape, spec: TensorSpec) -> None:

@@ -270,6 +270,11 @@ def varies(*sizes: object) -> bool:
     return Size in map(type, sizes)
 
 
+def has_no_elements(shape: Iterable[Any]) -> bool:
+    """In every run."""
+    return any(not isinstance(size, Size) and not size for size in shape)
+
+
 def same(a: Any, b: Any) -> bool:
     """Whether two sizes are equal by their form, which needs no guard."""
     return polynomial_of(a) == polynomial_of(b) if varies(a, b) else bool(a == b)

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from nnapi._errors import NotSupportedError
 from nnapi._onnx.body import Body, Node
+from nnapi._onnx.control_flow import CONTROL_FLOW
 from nnapi._onnx.converters import CONVERTERS
-from nnapi._onnx.converters.control_flow import CONTROL_FLOW
 from nnapi._onnx.converters.registry import WITHOUT_SCHEMA
 from nnapi._onnx.definitions import has_definition
+from nnapi._onnx.host import HOST_OPERATORS
 
 
 class Refusals:
@@ -52,7 +53,11 @@ def reason_to_refuse(node: Node) -> str | None:
     converter = CONVERTERS.get(node.op)
     if node.schema is None and not node.is_fused and node.op not in WITHOUT_SCHEMA:
         return "an operator of another domain" if "." in node.op else "not in the model's opset"
-    if converter is None and node.op not in CONTROL_FLOW and not has_definition(node):
+    if node.op == "Scan" and node.opset < 9:
+        return "the batched form of opset 8 is not supported"
+    if not (
+        converter or node.op in CONTROL_FLOW or node.op in HOST_OPERATORS or has_definition(node)
+    ):
         return "no WebNN equivalent"
     for name in node.attributes:
         declared = node.schema is None or name in node.schema.attributes

@@ -50,7 +50,7 @@ class Tensor:
     @classmethod
     def known(cls, data: Any) -> Self:
         array = np.asarray(data)
-        return cls(array.shape, _NAMES.get(array.dtype) or array.dtype.name, array)
+        return cls(array.shape, type_of(array), array)
 
     @classmethod
     def computed(cls, operand: MLOperand, data_type: str | None = None) -> Self:
@@ -75,6 +75,13 @@ class Tensor:
             return cls(elements.shape, data_type, symbolic=elements)
         return cls.known(elements.astype(data_type))
 
+    def unpacked(self) -> Array:
+        """The elements of a known tensor."""
+        if self.array is not None:
+            return self.array
+        assert self.constant and self.constant.constant
+        return self.constant.unpacked(self.constant.constant.read()).astype(self.data_type)
+
     @property
     def rank(self) -> int:
         return len(self.shape)
@@ -94,6 +101,15 @@ class Tensor:
         if self.array is None or self.array.size <= SMALL or self.data_type not in STORED_AS:
             return self.array
         return None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class TensorSequence:
+    items: tuple[Any, ...] | None  # None, in an import, for a sequence that only a run has
+
+
+def type_of(array: Array) -> str:
+    return _NAMES.get(array.dtype) or array.dtype.name
 
 
 def foldable_arrays(tensors: Sequence[Tensor]) -> list[Array] | None:

@@ -1,28 +1,31 @@
-"""From a model's file and its input shapes to a graph, with no context."""
+"""A model's file, parsed, and the one graph that it gives for some input shapes. No context."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+import warnings
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Any, Self
 
-import numpy as np
-
-from nnapi._errors import OperationError
-from nnapi._graph.data_types import Array, Shape
+from nnapi._api.arrays import check_names
+from nnapi._errors import NotSupportedError, OperationError
+from nnapi._graph.data_types import FLOAT_TYPES, Array, Shape
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.support import SupportLimits
-from nnapi._onnx.body import Node
 from nnapi._onnx.bounds import IndexBound
-from nnapi._onnx.emitter import ConstantPool, Emitter, NeedsValuesError, Operand, value_of
-from nnapi._onnx.importer import MisfitError, import_body
+from nnapi._onnx.constants import ConstantPool
+from nnapi._onnx.host import HOST_OPERATORS
+from nnapi._onnx.importer import MisfitError
+from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.parsing import parse_model
-from nnapi._onnx.signature import all_shapes, declared
+from nnapi._onnx.signature import TensorSpec, all_shapes, checked_array, declared
 from nnapi._onnx.source import ModelSource, Source
+from nnapi._onnx.stages.draft import Draft
+from nnapi._onnx.stages.keys import Keys
+from nnapi._onnx.stages.stage import Cut, Output, Stage
+from nnapi._onnx.stages.values import Datum
 from nnapi._onnx.support import check_support
-from nnapi._onnx.tensor import STORED_AS, Tensor, check_limits
+from nnapi._onnx.tensor import SMALL, STORED_AS, Tensor
 from nnapi._onnx.weights import WeightReader
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,18 +40,13 @@ class StaticGraph:
     inputs: dict[str, tuple[Shape, str]]  # every one of the model's, with the file's type
     outputs: dict[str, tuple[Shape, str]]
     bounds: tuple[IndexBound, ...]
-    tensors: dict[str, Value]  # by their ONNX names
+    tensors: Mapping[str, Value]  # by their ONNX names
 
 
 class Translator:
-    """A parsed model. Any thread may use it. Its graphs share their constants."""
+    """Any thread may use it. Its graphs share their constants."""
 
-    def __init__(
-        self,
-        source: ModelSource,
-        limits: SupportLimits | None = None,
-        overridden: Collection[str] = (),
-    ) -> None:
+    def __init__(self, source: ModelSource, overridden: Collection[str] = ()) -> None:
         """`overridden` names the initializers that are to be inputs instead."""
         self.source = source
         try:
@@ -61,9 +59,10 @@ class Translator:
         except (OperationError, ValueError, TypeError, IndexError) as error:
             raise OperationError(f"cannot load {source.name!r}: {error}") from None
         self.overridable = frozenset(it.name for it in proto.graph.input) - fed
-        self.pool = ConstantPool(limits or SupportLimits())
-        self._lock = threading.Lock()  # an import notes constants and expansions in the body
-        self.deciding: frozenset[str] = frozenset()  # inputs whose values are part of a graph
+        self.pool = ConstantPool(SupportLimits())
+        self.extensions: Collection[str] = ()  # the operators beyond WebNN that stages may hold
+        self.lock = threading.Lock()  # an import notes constants and expansions in the body
+        self._has_warned = False
 
     @classmethod
     def read(cls, source: Source) -> Self:
@@ -71,90 +70,121 @@ class Translator:
 
     def overriding(self, names: Collection[str]) -> "Translator":
         """The model with those initializers as inputs. It shares the other weights."""
-        other = Translator(self.source, self.pool.limits, names)
-        shared = {
-            name: self.body.constants.get(name, it) for name, it in other.body.constants.items()
-        }
-        other.body, other.pool, other._lock = (
-            replace(other.body, constants=shared),
-            self.pool,
-            self._lock,
-        )
+        other, own = Translator(self.source, names), self.body.constants
+        shared = {name: own.get(name, it) for name, it in other.body.constants.items()}
+        other.body = replace(other.body, constants=shared)
+        other.pool, other.extensions, other.lock = self.pool, self.extensions, self.lock
         return other
 
+    def new_emitter(self) -> PaddingEmitter:
+        return PaddingEmitter(self.pool, self.extensions, is_whole=False)
+
     def static_graph(
-        self, shapes: Mapping[str, Iterable[int]], values: Mapping[str, Array] | None = None
+        self,
+        shapes: Mapping[str, Iterable[int]],
+        values: Mapping[str, Array] | None = None,
+        extensions: Collection[str] = (),
     ) -> StaticGraph:
-        """Named sizes carry over to the inputs left out. Inputs with `values` become constants."""
-        values = dict(values or {})
-        given = {**shapes, **{name: it.shape for name, it in values.items()}} if values else shapes
-        try:
-            return self.translate(all_shapes(self.inputs, given), values)
-        except NeedsValuesError as error:
-            raise TypeError(f"{error}, so shapes alone give no graph; use run()") from None
+        """Named sizes carry over to the inputs left out. Inputs with `values` become constants.
 
-    def with_values(
-        self, arrays: Mapping[str, Array], make: Callable[[dict[str, Shape], dict[str, Array]], T]
-    ) -> T:
-        """Call `make` with the inputs' shapes, and the values of those found to decide shapes."""
-        shapes = {name: array.shape for name, array in arrays.items()}
-        while True:
-            try:
-                return make(shapes, {name: arrays[name].copy() for name in sorted(self.deciding)})
-            except NeedsValuesError as error:
-                self.deciding = self.deciding.union(error.names)
-
-    def translate(self, shapes: dict[str, Shape], values: dict[str, Array]) -> StaticGraph:
-        emitter, inputs = Emitter(self.pool), {}
-        for name, shape in shapes.items():
-            data_type = self.inputs[name].data_type
-            check_limits(shape, data_type, self.pool.limits.max_tensor_bytes)
-            if name in values or 0 in shape:
-                inputs[name] = Tensor.known(
-                    values[name] if name in values else np.zeros(shape, data_type)
-                )
-            else:
-                operand = emitter.input(name, shape, STORED_AS[data_type])
-                inputs[name] = Tensor.computed(operand, data_type)
-        try:
-            with self._lock:
-                tensors = import_body(emitter, self.body, inputs)
-        except MisfitError as error:
-            raise self._blame(error, inputs) from error.__cause__
-        outputs, given = {}, {value: name for name, value in emitter.recorder.inputs.items()}
-        for name, spec in self.outputs.items():
-            if STORED_AS.get(found := tensors[name].data_type) != STORED_AS[spec.data_type]:
-                raise self._unbuildable(f"the output {name!r} is {found}, not {spec.data_type}")
-            if tensors[name].size:
-                operand = emitter.operand(tensors[name])
-                if value_of(operand).constant or value_of(operand) in given:
-                    emitter.node = Node("Identity", f"Identity {name}", (), ())
-                    operand = emitter.identity(operand)
-                outputs[name] = operand
-        bounds = []
-        for number, (value, bound) in enumerate(emitter.index_uses):
-            name = given.get(value, f"nnapi:indices {number}")
-            if value not in given:
-                outputs[name] = Operand(emitter, value)
-            bounds.append(replace(bound, tensor=name))
+        The graph is plain WebNN, but for the `extensions` that it may hold, such as scatter_reduce.
+        """
+        inputs = self.described(shapes, values)
+        stage = self.whole_stage(inputs, extensions)
+        outputs = {
+            name: it for name, it in stage.results.items() if isinstance(it, Output | Tensor)
+        }
         return StaticGraph(
-            emitter.graph(outputs),
+            stage.graph,
             {name: (it.shape, it.data_type) for name, it in inputs.items()},
-            {name: (tensors[name].shape, it.data_type) for name, it in self.outputs.items()},
-            tuple(bounds),
-            {
-                name: value
-                for name, it in tensors.items()
-                if (value := value_of(it.operand) if it.operand else it.constant)
-            },
+            {name: (outputs[name].shape, it.data_type) for name, it in self.outputs.items()},
+            tuple(bound for bound, _ in stage.bounds),
+            stage.tensors,
         )
 
-    def _blame(self, error: MisfitError, inputs: Mapping[str, Tensor]) -> Exception:
-        """If the caller had no sizes to choose, the fault is the file's."""
-        if not self.deciding and all(self.inputs[it].shape == inputs[it].shape for it in inputs):
+    def checked(self, inputs: Mapping[str, Any]) -> dict[str, Datum]:
+        """A caller's arrays."""
+        check_names("input", inputs, self.inputs)
+        return {
+            name: _datum(checked_array(name, inputs[name], it), it)
+            for name, it in self.inputs.items()
+        }
+
+    def described(
+        self, shapes: Mapping[str, Iterable[int]], values: Mapping[str, Array] | None = None
+    ) -> dict[str, Datum]:
+        """Every input, with no data but the `values`."""
+        given = {**shapes, **{name: it.shape for name, it in values.items()}} if values else shapes
+        inputs = all_shapes(self.inputs, given)
+        return {
+            name: Datum(shape, self.inputs[name].data_type) for name, shape in inputs.items()
+        } | {name: Datum.of(it, decides=True) for name, it in (values or {}).items()}
+
+    def whole_stage(self, inputs: Mapping[str, Datum], extensions: Collection[str]) -> Stage:
+        draft = Draft(
+            self.body, inputs, Keys(), PaddingEmitter(self.pool, extensions, is_whole=True)
+        )
+        try:
+            with self.lock:
+                draft.walk()
+                if draft.cuts:
+                    raise _obstacle(draft.cuts[0])
+                stage = draft.finish({}, is_model=True)
+        except MisfitError as error:
+            raise self.blame(error, inputs) from error.__cause__
+        self.check_outputs(stage.results.values())
+        self.warn_of(stage)
+        return stage
+
+    def check_outputs(self, results: Iterable[object]) -> None:
+        for (name, spec), result in zip(self.outputs.items(), results, strict=True):
+            found = getattr(result, "data_type", "no tensor")
+            if STORED_AS.get(found) != STORED_AS[spec.data_type]:
+                raise self._unbuildable(f"the output {name!r} is {found}, not {spec.data_type}")
+
+    def warn_of(self, stage: Stage) -> None:
+        if stage.narrows_float64 and not self._has_warned:
+            self._has_warned = True
+            message = f"the model {self.source.name!r} has float64, which is computed in float32"
+            warnings.warn(message, stacklevel=1)
+
+    def blame(
+        self, error: MisfitError, inputs: Mapping[str, Datum], *, by_values: bool = False
+    ) -> Exception:
+        """If the caller had no sizes or values to choose, the fault is the file's."""
+        if not by_values and all(
+            self.inputs[name].shape == it.shape and not it.decides for name, it in inputs.items()
+        ):
             return self._unbuildable(str(error))
-        shapes = ", ".join(f"{name!r}: {list(tensor.shape)}" for name, tensor in inputs.items())
+        shapes = ", ".join(f"{name!r}: {list(it.shape)}" for name, it in inputs.items())
         return TypeError(f"the model does not take these inputs ({shapes}): {error}")
 
     def _unbuildable(self, problem: str) -> OperationError:
         return OperationError(f"the model {self.source.name!r} cannot be built: {problem}")
+
+
+def _datum(array: Array, spec: TensorSpec) -> Datum:
+    return Datum(array.shape, spec.data_type, array)
+
+
+def _obstacle(cut: Cut) -> Exception:
+    """It is a `TypeError` where the values of small inputs would have given a graph."""
+    node, cause, names = cut.node, cut.cause, _listed(cut.sources)
+    inside = "" if cause.label == node.label else f", inside {node.label!r},"
+    problem = f"the model is not one static graph: the {cause.op} node {cause.label!r}{inside} {cut.reason}"
+    is_data = any(it.size > SMALL and it.data_type in FLOAT_TYPES for it in cut.sources.values())
+    if cut.sources and not is_data and cause.op not in HOST_OPERATORS:
+        return TypeError(
+            f"{problem}, which depends on the values of {names}. "
+            f"Store {names} as a constant in the file, or use run()"
+        )
+    if cut.sources:
+        problem += f", and depends on the data in {names}"
+        remedy = f"end the model at {_listed(node.inputs)}, before that node"
+    else:
+        remedy = f"make {_listed(node.outputs)} an input"
+    return NotSupportedError(f"{problem}. To get one, {remedy}; or use run(), which goes in stages")
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, filter(None, names)))

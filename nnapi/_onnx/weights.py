@@ -63,9 +63,7 @@ class WeightReader:
                     check_limits(tensor.dims, data_type)
                 return numpy_helper.to_array(tensor)
             if data_type in PACKED_TYPES:
-                packed = self.initializer(tensor).constant
-                assert packed and packed.constant
-                return packed.unpacked(packed.constant.read()).astype(dtype)
+                return self.initializer(tensor).unpacked()
             if data_type not in STORED_AS:
                 raise NotSupportedError(
                     f"WebNN has no {data_type} tensors, such as {tensor.name!r}"

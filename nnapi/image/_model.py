@@ -137,38 +137,47 @@ class ImageInput:
 
 
 class _Engine:
-    """The model's one graph. It reads a tensor for each image, which preprocessing fills."""
+    """Preprocessing fills a tensor for each image, which the model reads on the device."""
 
     def __init__(self, model: "OnnxModel", name: str, recipe: Recipe, batch_size: int) -> None:
-        context = self._context = model.context
+        context = model.context
+        self._model, self._name = model, name
         self._lock = threading.Lock()
         self._preprocessor = Preprocessor(context, recipe)
-        builder = MLGraphBuilder(context)
-        slots = [f"image {index}" for index in range(batch_size)]
-        images = [builder.input(slot, recipe.shape, recipe.data_type) for slot in slots]
-        outputs = model._import_into(builder, {name: builder.concat(images, 0)})
-        for output, operand in outputs.items():
-            if batch_size > 1 and operand.shape[:1] != (batch_size,):
-                raise TypeError(f"output {output!r} has no batch axis, so the batch size must be 1")
-        self._graph = builder.build(outputs)
-        self._inputs = {slot: context.create_tensor(*self._graph.inputs[slot]) for slot in slots}
-        self._outputs = {
-            output: context.create_tensor(*descriptor, readable=True)
-            for output, descriptor in self._graph.outputs.items()
-        }
+        create = functools.partial(context.create_tensor, data_type=recipe.data_type, readable=True)
+        self._images = {f"image {index}": create(recipe.shape) for index in range(batch_size)}
+        self._batch, self._join = self._images["image 0"], None
+        if batch_size > 1:
+            builder = MLGraphBuilder(context)
+            parts = [builder.input(slot, recipe.shape, recipe.data_type) for slot in self._images]
+            self._join = builder.build({name: builder.concat(parts, 0)})
+            self._batch = create(self._join.outputs[name].shape)
 
     def run(self, images: Sequence[Staged]) -> list[Outputs]:
         """A short batch leaves earlier images in the last slots, whose results are dropped."""
         with self._lock:
-            for image, tensor in zip(images, self._inputs.values(), strict=False):
+            for image, tensor in zip(images, self._images.values(), strict=False):
                 self._preprocessor.run(image, tensor)
-            self._context.dispatch(self._graph, self._inputs, self._outputs)
-            arrays = {name: self._context.read_tensor(it) for name, it in self._outputs.items()}
-        batch_axis = (len(self._inputs),)
+            if self._join:
+                self._model.context.dispatch(self._join, self._images, {self._name: self._batch})
+            arrays = self._model._run_resident({self._name: self._batch})
+        size = len(self._images)
+        batched = [
+            name
+            for name, it in arrays.items()
+            if it.shape[:1] == (size,) and not self._is_counted(name)
+        ]
+        if size > 1 and (others := [name for name in arrays if name not in batched]):
+            raise TypeError(f"output {others[0]!r} has no batch axis, so the batch size must be 1")
         return [
-            {
-                name: it[index, ...] if it.shape[:1] == batch_axis else it
-                for name, it in arrays.items()
-            }
+            {name: it[index, ...] if name in batched else it for name, it in arrays.items()}
             for index in range(len(images))
         ]
+
+    def _is_counted(self, output: str) -> bool:
+        """Whether its first axis counts what was found, and is the batch's size only by chance."""
+        shape, batch = self._model.outputs[output].shape, self._model.inputs[self._name].shape
+        is_batch = bool(shape) and (
+            isinstance(shape[0], int) or (batch is not None and shape[0] == batch[0] is not None)
+        )
+        return self._model._runner.has_cuts and not is_batch

@@ -46,7 +46,7 @@ def run_or_refuse(path, context):
             try:
                 assert list(model.run({"x": normal(1, 2, 4, 4)})) == list(model.outputs)
             except TypeError as error:  # the damage has made the input's values decide a shape
-                assert model._translator.deciding
+                assert model._runner.has_cuts or model._runner.root.keys.deciding
                 assert "does not take these inputs" in str(error)
 
 

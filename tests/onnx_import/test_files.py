@@ -53,7 +53,7 @@ def test_external_weights_at_any_offset(tmp_path, wasm, offset):
 def test_external_weights_are_mapped_and_not_copied(tmp_path, wasm):
     write(tmp_path / "w.bin", WEIGHTS.tobytes())
     model = nnapi.load_onnx(write(tmp_path / "m.onnx", external_model("w.bin")), wasm)
-    assert isinstance(model._body.constants["w"].array.base.base, np.memmap)
+    assert isinstance(model._translator.body.constants["w"].array.base.base, np.memmap)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from support.onnx_models import normal, parse, reference
 
 
 def operators(model, **inputs):
-    return [node.op for node in model._specialise(inputs).graph.nodes]
+    return [node.op for node in model._trace(inputs)[0].graph.nodes]
 
 
 def test_shape_arithmetic_is_folded_in_any_type(load, agrees):
@@ -31,7 +31,7 @@ def test_shape_arithmetic_is_folded_in_any_type(load, agrees):
     assert operators(model, x=normal(3, 1, 6)) == ["reshape"]
 
 
-def test_a_shape_that_numpy_does_not_fold_is_computed_by_the_backend(load, agrees):
+def test_a_shape_that_no_converter_folds_is_evaluated(load, agrees):
     text = """g (float[N] x) => (float[M] y) <int64 axis = {0}> {
         size = Shape(x)
         repeats = CumSum(size, axis)
@@ -73,17 +73,17 @@ def test_local_functions_with_attributes_and_defaults(load):
     np.testing.assert_allclose(model.run({"x": [-80, 3]})["y"], [-2, 3])
 
 
-def test_if_takes_the_branch_for_the_shape_and_ignores_the_other(load, agrees):
+def test_if_takes_the_branch_for_the_shape_and_ignores_the_other(load):
     model = load("""g (float[N] x) => (float[M] y) <int64 two = {2}> {
         size = Size(x)
         short = Less(size, two)
         y = If(short) <
-            then_branch = a () => (float[M] u) { u = Unique(x) },
+            then_branch = a () => (float[M] u) { u = local.Custom(x) },
             else_branch = b () => (float[M] v) { v = Neg(x) }
         >
     }""")
-    agrees(model, x=normal(3))
-    with pytest.raises(nnapi.NotSupportedError, match="Unique"):
+    assert model.run({"x": [1, 2, 3]})["y"].tolist() == [-1, -2, -3]
+    with pytest.raises(nnapi.NotSupportedError, match="Custom"):
         model.run({"x": normal(1)})
 
 
@@ -151,7 +151,7 @@ def test_a_decomposed_gelu_becomes_one_operator(load, agrees, product, root, fus
 
 def test_nodes_are_labelled_by_name_or_by_operator_and_output(load):
     model = load("g (float[2] x) => (float[2] y) { [first] h = Mish(x) y = Selu(h) }")
-    specialised = model._specialise({"x": normal(2)})
+    [specialised] = model._trace({"x": normal(2)})
     assert [node.label for node in specialised.graph.nodes] == ["first"] * 3 + ["Selu y"] * 2
     assert specialised.tensors["h"] is specialised.graph.nodes[2].outputs[0]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nnapi
-from nnapi._onnx.model import GRAPHS_KEPT
+from nnapi._onnx.stages.segment import GRAPHS_KEPT
 from support.onnx_models import normal
 
 SUM = "g (float[B,3] x, float[B,3] z) => (float[B,3] y) { y = Add(x, z) }"
@@ -65,7 +65,7 @@ def test_the_values_of_an_input_may_decide_shapes(load, agrees):
     agrees(model, x=normal(6), shape=shape)
     shape[:] = 6, 1
     agrees(model, x=normal(6), shape=shape)
-    assert list(model._specialise({"x": normal(6), "shape": shape}).inputs) == ["x"]
+    assert list(model._trace({"x": normal(6), "shape": shape})[0].inputs) == ["x"]
     with pytest.raises(TypeError, match="depends on the values of 'shape'"):
         model.graph()
     with pytest.raises(TypeError, match=r"cannot take the shape \[4, 4\]"):
@@ -77,7 +77,7 @@ def test_the_cache_is_bounded_and_graphs_outlive_it(load, wasm):
     first = model.graph({"x": [1, 3]})
     for batch in range(2, GRAPHS_KEPT + 3):
         model.graph({"x": [batch, 3]})
-    assert len(model._graphs) == GRAPHS_KEPT
+    assert len(model._runner.root.entries) == GRAPHS_KEPT
     assert wasm.compute(first, {"x": [[1, 2, 3]], "z": [[1, 1, 1]]})["y"].tolist() == [[2, 3, 4]]
 
 
@@ -122,11 +122,3 @@ def test_a_model_pickles_as_its_source_and_options(save, monkeypatch, agrees, op
     assert copy.context._options == model.context._options
     assert copy.context._requested_backend == options.get("backend", "auto")
     agrees(copy, x=normal(2, 256))
-
-
-def test_importing_into_a_callers_builder(load, wasm):
-    builder = nnapi.MLGraphBuilder(wasm)
-    x = builder.cast(builder.input("pixels", [1, 3], "uint8"), "float32")
-    y = load(SUM)._import_into(builder, {"x": x, "z": x / 2})["y"]
-    graph = builder.build({"y": -y})
-    assert wasm.compute(graph, {"pixels": [[2, 4, 6]]})["y"].tolist() == [[-3, -6, -9]]

@@ -8,15 +8,15 @@ from support.onnx_models import normal
 
 def test_one_error_lists_every_operator_with_a_count_and_a_node(load):
     with pytest.raises(nnapi.NotSupportedError) as raised:
-        load("""g (float[3] x) => (int64[1,N] a, int64[1,N] b, float[3] c, float[3] d) {
-            [find] a = NonZero(x)
-            b = NonZero(c)
+        load("""g (float[3] x) => (float[N] a, float[N] b, float[3] c, float[3] d) {
+            [find] a = StringNormalizer(x)
+            b = StringNormalizer(c)
             c = local.Custom(x)
             [stretch] d = Relu<stretch=2>(x)
         }""")
     assert sorted(str(raised.value).splitlines()[1:]) == [
-        "  NonZero (2 nodes, such as 'find'): no WebNN equivalent",
         "  Relu (1 node, 'stretch'): the attribute 'stretch' is not supported",
+        "  StringNormalizer (2 nodes, such as 'find'): no WebNN equivalent",
         "  local.Custom (1 node, 'Custom c'): an operator of another domain",
     ]
 
@@ -31,21 +31,9 @@ def test_what_only_specialising_finds_is_listed_together_too(load):
         model.graph()
 
 
-def test_a_node_that_no_output_needs_is_not_held_against_the_model(load, agrees):
-    agrees(load("g (float[3] x) => (float[3] y) { unused = NonZero(x) y = Neg(x) }"), x=normal(3))
-
-
-def test_a_branch_on_the_data_of_a_large_input(load):
-    model = load("""g (float[5000] x) => (float[5000] y) {
-        largest = ReduceMax(x)
-        any = Cast<to=9>(largest)
-        y = If(any) <
-            then_branch = a () => (float[5000] u) { u = Abs(x) },
-            else_branch = b () => (float[5000] v) { v = Neg(x) }
-        >
-    }""")
-    with pytest.raises(nnapi.NotSupportedError, match=r"If .* depends on the data"):
-        model.run({"x": normal(5000)})
+def test_a_node_that_no_output_needs_is_not_held_against_the_model(load):
+    model = load("g (float[1] x) => (float[1] y) { unused = local.F(x) y = Neg(x) }")
+    assert model.run({"x": [2]})["y"] == -2
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,10 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
     """Names, shapes, types and integers must match exactly."""
     assert list(actual) == list(expected)
     for name, array in expected.items():
-        if array.dtype.kind == "f":
+        if array.dtype.name == "bfloat16":  # which NumPy cannot compare
+            assert actual[name].dtype == array.dtype
+            np.testing.assert_allclose(np.float32(actual[name]), np.float32(array), rtol, atol)
+        elif array.dtype.kind == "f":
             np.testing.assert_allclose(actual[name], array, rtol, atol, err_msg=name, strict=True)
         else:
             np.testing.assert_array_equal(actual[name], array, err_msg=name, strict=True)

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from nnapi._api.operand import MLOperand
-from nnapi._graph.operators import OPERATORS
+from nnapi._graph.operators import NODE_OPERATORS
 
 
 class BuilderCore(ABC):
@@ -26,7 +26,7 @@ class BuilderCore(ABC):
         self, op: str, label: str, required: Mapping[str, object], /, **others: object
     ) -> list[MLOperand]:
         """Add a node. `others` holds its options and its optional operands."""
-        takes = OPERATORS[op].operands
+        takes = NODE_OPERATORS[op].operands
         given = {name: it for name, it in others.items() if name in takes and it is not None}
         return self._add_node(op, label, {**required, **given}, others)
 

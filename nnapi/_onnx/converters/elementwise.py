@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from nnapi._api.operand import MLOperand
-from nnapi._graph.data_types import FLOAT_TYPES, Array, integer_range
+from nnapi._errors import NotSupportedError
+from nnapi._graph.data_types import FLOAT_TYPES, PACKED_TYPES, Array, integer_range
 from nnapi._graph.operators.definition import broadcast_shapes
 from nnapi._onnx.converters.registry import Result, UseDefinitionError, choice, converts
 from nnapi._onnx.emitter import Emitter
@@ -60,6 +61,8 @@ _FUNCTIONS: dict[str, tuple[str, Callable[..., Any] | None]] = {
     "Where": ("where", np.where),
     "Xor": ("logical_xor", np.logical_xor),
 }
+_SHORT_INTEGERS = ("int16", "uint16")
+_OVERFLOWING = ("Abs", "Add", "BitShift", "BitwiseNot", "Div", "Einsum", "Mul", "Neg", "Pow", "Sub")
 _VARIADIC = {"Max": ("max", np.maximum), "Min": ("min", np.minimum), "Sum": ("add", np.add)}
 
 
@@ -106,7 +109,7 @@ def power(b: Emitter, x: Tensor, y: Tensor) -> Result:
     base = b.operand(x)
     if y.array is not None and y.size == 1 and y.rank <= x.rank and y.array.item() == 2:
         return base * base
-    floats = {x.data_type, y.data_type} & {*FLOAT_TYPES, "float64"}
+    floats = {x.data_type, y.data_type} & {*FLOAT_TYPES, "bfloat16", "float64"}
     working = "float32" if floats and x.data_type != y.data_type else x.data_type
     exponent = b.operand(cast_tensor(b, y, working))
     return b.as_type(b.pow(b.as_type(base, working), exponent), x.data_type)
@@ -117,16 +120,40 @@ def cast_tensor(b: Emitter, x: Tensor, data_type: str) -> Tensor:
         return x
     if x.foldable is not None or (data_type not in STORED_AS and b.is_constant(x)):
         return Tensor.known(_cast_array(b.array(x), data_type))
+    if data_type in PACKED_TYPES:
+        raise NotSupportedError(f"WebNN has no cast to {data_type}")
     operand = b.operand(x)
     if data_type == "bool":
         return Tensor.computed(b.not_equal(operand, b.constant(0, operand.data_type)), "bool")
-    return Tensor.computed(b.as_type(operand, stored_type(data_type)))
+    result = b.as_type(operand, data_type)
+    if data_type in _SHORT_INTEGERS and operand.data_type in FLOAT_TYPES:
+        low, high = integer_range(data_type)
+        return Tensor.computed(b.clamp(result, min_value=low, max_value=high), data_type)
+    return Tensor.computed(_wrapped(b, result, data_type), data_type)
+
+
+def narrowed(b: Emitter, result: MLOperand, data_type: str | None) -> Tensor:
+    """A node's result as a tensor of ONNX's type, which a wider one of WebNN's may hold."""
+    if data_type is None or STORED_AS.get(data_type) != result.data_type:
+        return Tensor.computed(result)
+    return Tensor.computed(
+        _wrapped(b, result, data_type) if b.node.op in _OVERFLOWING else result, data_type
+    )
+
+
+def _wrapped(b: Emitter, x: MLOperand, data_type: str) -> MLOperand:
+    """The low 16 bits, for such a type. The product drops the others."""
+    if data_type not in _SHORT_INTEGERS:
+        return x
+    bits = b.as_type(x, "uint32" if data_type == "uint16" else "int32")
+    return b.as_type(bits * 2**16 / 2**16, "int32")
 
 
 def _cast_array(array: Array, data_type: str) -> Array:
     """Floats saturate, as they do on every backend."""
     if np.dtype(data_type).kind not in "biuf":
         stored_type(data_type)
+    array = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
     if array.dtype.kind != "f" or np.dtype(data_type).kind not in "iu":
         return array.astype(data_type)
     low, high = (np.array(limit, data_type) for limit in integer_range(data_type))

@@ -5,20 +5,19 @@ import math
 import numpy as np
 
 from nnapi._api.operand import MLOperand
-from nnapi._errors import NotSupportedError
+from nnapi._graph.data_types import FLOAT_TYPES
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.converters.movement import joined
 from nnapi._onnx.converters.registry import Result, axis_in, converts
 from nnapi._onnx.converters.shapes import reshaped
 from nnapi._onnx.emitter import Emitter, along
+from nnapi._onnx.host import RunOnHostError
+from nnapi._onnx.padding.indexing import from_start
+from nnapi._onnx.sizes import has_no_elements
 from nnapi._onnx.tensor import SMALL, STORED_AS, Tensor, check_limits
 
-MAX_TOP_K = 2048  # each takes a pass over the input
-
-
-def from_start(b: Emitter, indices: MLOperand, size: MLOperand) -> MLOperand:
-    """Indices that may count from the end, as ones that do not."""
-    return b.where(b.lesser(indices, b.constant(0, indices.data_type)), indices + size, indices)
+# The largest `k` that TopK computes in a graph: in a stage, and in one that must be whole.
+_MOST_PASSES = 16, 2048
 
 
 def matching_part(b: Emitter, x: MLOperand, indices: MLOperand, axis: int) -> MLOperand:
@@ -39,7 +38,15 @@ def gather(b: Emitter, x: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
         if array is not None and (math.prod(shape) <= SMALL or x.data_type not in STORED_AS):
             return np.asarray(array.take(known, axis))
         if known.size == 1:
-            return b.as_shape(b.part(b.operand(x), axis, known.item() % size, 1), shape)
+            return b.as_shape(
+                b.part(b.operand(x), axis, known.item() + size * (known.item() < 0), 1), shape
+            )
+    if has_no_elements(shape):
+        return np.zeros(shape, x.data_type)
+    if x.is_empty:
+        if indices.size:
+            raise ValueError("it takes indices into an axis of size 0")
+        return np.zeros(shape, x.data_type)
     b.check_indices(b.operand(indices), size)
     return b.gather(b.operand(x), b.operand(indices), axis=axis)
 
@@ -65,7 +72,7 @@ def gather_nd(b: Emitter, x: MLOperand, indices: MLOperand, *, batch_dims: int =
 @converts("Compress")
 def compress(b: Emitter, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Result:
     if not b.is_constant(condition):
-        raise NotSupportedError("the data that the model is given decides the size of its output")
+        raise RunOnHostError
     source = reshaped(b, x, [x.size]) if axis is None else x
     return gather(b, source, Tensor.known(np.flatnonzero(b.array(condition))), axis=axis or 0)
 
@@ -78,7 +85,7 @@ def one_hot(
     axis = axis_in(rank, axis)
     hot = b.as_shape(b.as_type(indices, "int64"), [*indices.shape[:axis], 1, *indices.shape[axis:]])
     if b.node.opset >= 11:
-        hot = from_start(b, hot, b.constant(depth, "int64"))
+        hot = from_start(b, hot, depth)
     off, on = (b.part(values, 0, position, 1) for position in (0, 1))
     return b.where(b.equal(hot, b.positions(depth, axis, rank, "int64")), on, off)
 
@@ -97,26 +104,31 @@ def reverse_sequence(
 
 @converts("TopK")
 def top_k(
-    b: Emitter, x: Tensor, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1
+    b: Emitter, x: Tensor, k: Tensor, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> list[Result]:
     """Finds the best element that is left, `k` times, so the results are always sorted."""
+    if not b.is_constant(k) or not b.may_unroll(count := int(b.array(k).item()), *_MOST_PASSES):
+        raise RunOnHostError
     axis = axis_in(x.rank, axis)
-    if not 0 <= k <= x.shape[axis]:
-        raise ValueError(f"k is {k}, for an axis of size {x.shape[axis]}")
-    if k > MAX_TOP_K:
-        raise NotSupportedError(f"k is {k:,}; the limit is {MAX_TOP_K:,}")
-    if not k:
+    if not 0 <= count <= x.shape[axis]:
+        raise ValueError(f"k is {count}, for an axis of size {x.shape[axis]}")
+    if not count:
         return [np.zeros(with_size(x.shape, axis, 0), it) for it in (x.data_type, "int64")]
-    source = b.operand(x)
+    source, found = b.operand(x), []
     find, worst = (b.arg_max, -math.inf) if largest else (b.arg_min, math.inf)
     positions = b.positions(x.shape[axis], axis, x.rank, "int32")
-    found = [find(source, axis, keep_dimensions=True)]
-    taken = b.equal(positions, found[0])
-    while len(found) < k:
-        left = b.where(taken, b.constant(worst, x.data_type), source)
-        best = find(left, axis, keep_dimensions=True)
-        only_worst_left = b.gather_elements(taken, best, axis=axis)
-        found.append(b.where(only_worst_left, b.arg_min(taken, axis, keep_dimensions=True), best))
-        taken = b.logical_or(taken, b.equal(positions, found[-1]))
+    # 0 where an element is left, 1 for a NaN that must come after the numbers, and 2 once taken.
+    states = b.is_nan(source) if not largest and source.data_type in FLOAT_TYPES else None
+    for _ in range(count):
+        if states is None:
+            best = find(source, axis, keep_dimensions=True)
+        else:
+            left = b.where(states, b.constant(worst, source.data_type), source)
+            best = find(left, axis, keep_dimensions=True)
+            only_worst_left = b.gather_elements(states, best, axis=axis)
+            best = b.where(only_worst_left, b.arg_min(states, axis, keep_dimensions=True), best)
+        found.append(best)
+        earlier = states or b.constant(0, "uint8")
+        states = b.where(b.equal(positions, best), b.constant(2, "uint8"), earlier)
     indices = joined(b, found, axis)
     return [b.gather_elements(source, indices, axis=axis), b.cast(indices, "int64")]

@@ -1,18 +1,32 @@
 """Operators that rearrange elements at positions which are known at import."""
 
-from itertools import accumulate
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from nnapi._api.operand import MLOperand
+from nnapi._errors import NotSupportedError
 from nnapi._graph.limits import MAX_TENSOR_COUNT
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.converters.elementwise import cast_tensor
 from nnapi._onnx.converters.registry import Ints, Result, axes_in, axis_in, choice, converts
-from nnapi._onnx.converters.shapes import broadcast, reshaped
+from nnapi._onnx.converters.shapes import broadcast, reshaped, squeeze
 from nnapi._onnx.emitter import Emitter
-from nnapi._onnx.tensor import SMALL, Tensor, check_limits, foldable_arrays
+from nnapi._onnx.sizes import (
+    capacities,
+    has_no_elements,
+    largest,
+    same,
+    same_shape,
+    smallest,
+    varies,
+)
+from nnapi._onnx.tensor import SMALL, Tensor, TensorSequence, check_limits, foldable_arrays
 from nnapi._rounding import ceil_div
+
+Pick: TypeAlias = tuple[int, int, int]  # along an axis: the first position, the count and the step
 
 _PAD_MODES = {"constant": "constant", "edge": "edge", "reflect": "reflection", "wrap": None}
 
@@ -28,7 +42,7 @@ def transpose(b: Emitter, x: Tensor, *, perm: Ints | None = None) -> Result:
 @converts("Concat")
 def concat(b: Emitter, *inputs: Tensor, axis: int) -> Tensor:
     axis = axis_in(max(tensor.rank for tensor in inputs), axis)
-    parts = [tensor for tensor in inputs if tensor.size] or inputs
+    parts = [tensor for tensor in inputs if not tensor.is_empty] or inputs
     if len(parts) == 1:
         return parts[0]
     if arrays := foldable_arrays(parts):
@@ -45,24 +59,24 @@ def joined(b: Emitter, parts: list[MLOperand], axis: int) -> MLOperand:
     return parts[0]
 
 
-def sliced(b: Emitter, x: Tensor, picks: dict[int, range]) -> Tensor:
+def sliced(b: Emitter, x: Tensor, picks: Mapping[int, Pick]) -> Tensor:
     """The positions that are picked on some axes, and all of the others."""
-    ranges = [picks.get(axis, range(size)) for axis, size in enumerate(x.shape)]
-    if not all(ranges):
-        return Tensor.known(np.zeros([len(it) for it in ranges], x.data_type))
-    if ranges == [range(size) for size in x.shape]:
+    everything = [(0, size, 1) for size in x.shape]
+    chosen = [picks.get(axis, it) for axis, it in enumerate(everything)]
+    shape = [count for _, count, _ in chosen]
+    if has_no_elements(shape):
+        return Tensor.known(np.zeros(shape, x.data_type))
+    if all(map(same_shape, chosen, everything)):
         return x
-    if (array := x.foldable) is not None:
-        slices = [slice(it.start, it.stop if it.stop >= 0 else None, it.step) for it in ranges]
-        return Tensor.known(array[tuple(slices)])
-    rising = [it if it.step > 0 else it[::-1] for it in ranges]
-    result = b.slice(
-        b.operand(x),
-        [it[0] for it in rising],
-        [it[-1] - it[0] + 1 for it in rising],
-        strides=[it.step if len(it) > 1 else 1 for it in rising],
-    )
-    if backwards := [axis for axis, it in enumerate(ranges) if it.step < 0]:
+    if (array := x.foldable) is not None and not varies(*chain(*chosen)):
+        for axis, (start, count, step) in picks.items():
+            array = array.take(range(start, start + count * step, step), axis)
+        return Tensor.known(array)
+    steps = [1 if same(count, 1) else abs(step) for _, count, step in chosen]
+    starts = [start + (count - 1) * min(step, 0) for start, count, step in chosen]
+    spans = [(count - 1) * step + 1 for count, step in zip(shape, steps, strict=True)]
+    result = b.slice(b.operand(x), starts, spans, strides=steps)
+    if backwards := [axis for axis, (_, _, step) in enumerate(chosen) if step < 0]:
         result = b.reverse(result, axes=backwards)
     return Tensor.computed(result, x.data_type)
 
@@ -77,35 +91,67 @@ def slice_(
     steps: Ints | None = None,
 ) -> Result:
     axes = axes_in(x.rank, range(len(starts)) if axes is None else axes)
-    picks = {}
-    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
-        size = x.shape[axis]
-        picks[axis] = range(size)[max(start, -size) : end : step]
-    return sliced(b, x, picks)
+    rows = zip(axes, starts, ends, steps or [1] * len(axes), strict=True)
+    return sliced(b, x, {axis: _pick(x.shape[axis], *row, int(step)) for axis, *row, step in rows})
+
+
+def _pick(size: int, start: int, end: int, step: int) -> Pick:
+    start, end = (it + size if it < 0 else it for it in (start, end))
+    last = size if step > 0 else size - 1
+    start, end = (
+        smallest(largest(start, 0), last),
+        smallest(largest(end, min(step, 0) and -1), last),
+    )
+    return start, largest(ceil_div(end - start, step), 0), step
+
+
+def _parts(b: Emitter, x: Tensor, axis: int, lengths: Ints) -> list[Tensor]:
+    if sum(lengths) != x.shape[axis] or any(it < 0 for it in lengths):
+        raise ValueError(f"a size of {x.shape[axis]} does not split into parts of {list(lengths)}")
+    starts = accumulate(lengths, initial=0)
+    return [
+        sliced(b, x, {axis: (start, it, 1)}) for start, it in zip(starts, lengths, strict=False)
+    ]
 
 
 @converts("Split")
 def split_(
     b: Emitter, x: Tensor, split: Ints = (), *, axis: int = 0, num_outputs: int | None = None
-) -> list[Result]:
+) -> Sequence[Result]:
     axis = axis_in(x.rank, axis)
     length, count = x.shape[axis], len(b.node.outputs)
     if not split:
         each = ceil_div(length, count)
-        split = [max(min(each, length - index * each), 0) for index in range(count)]
-    if sum(split) != length or min(split) < 0 or {len(split), num_outputs or count} != {count}:
+        split = [largest(smallest(each, length - index * each), 0) for index in range(count)]
+    if {len(split), num_outputs or count} != {count}:
         raise ValueError(f"a size of {length} does not split into {count} parts of {list(split)}")
-    ends = accumulate(split)
-    return [sliced(b, x, {axis: range(end - n, end)}) for end, n in zip(ends, split, strict=True)]
+    return _parts(b, x, axis, split)
+
+
+@converts("SplitToSequence")
+def split_to_sequence(
+    b: Emitter, x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1
+) -> Any:
+    axis = axis_in(x.rank, axis)
+    lengths = b.integers(split) if split else [1]
+    if not split or not split.rank:
+        size, each = int(x.shape[axis]), int(lengths[0])
+        if ceil_div(size, each) > MAX_TENSOR_COUNT:
+            raise NotSupportedError(f"it makes more than {MAX_TENSOR_COUNT:,} tensors")
+        lengths = [min(each, size - start) for start in range(0, size, each)]
+    parts = _parts(b, x, axis, lengths)
+    return TensorSequence(
+        tuple(it if split or keepdims else squeeze(b, it, [axis]) for it in parts)
+    )
 
 
 @converts("Tile")
 def tile(b: Emitter, x: Tensor, repeats: Ints) -> Result:
     shape = [size * count for size, count in zip(x.shape, repeats, strict=True)]
     check_limits(shape, x.data_type)
-    if 0 in shape:
+    if has_no_elements(shape):
         return np.zeros(shape, x.data_type)
-    if (array := x.foldable) is not None and np.prod(shape) <= SMALL:
+    if (array := x.foldable) is not None and not varies(*shape) and np.prod(shape) <= SMALL:
         return np.tile(array, repeats)
     return b.tile(b.operand(x), repeats)
 
@@ -124,7 +170,10 @@ def pad(
     before, after, kept = [0] * x.rank, [0] * x.rank, {}
     for axis, start, end in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         before[axis], after[axis] = max(start, 0), max(end, 0)
-        kept[axis] = range(max(-start, 0), x.shape[axis] + min(end, 0))
+        if start < 0 or end < 0:
+            kept[axis] = _pick(
+                x.shape[axis], max(-start, 0), max(x.shape[axis] + min(end, 0), 0), 1
+            )
     shape = list(x.shape)
     for axis, start, end in zip(axes, pads, pads[len(axes) :], strict=False):
         shape[axis] += start + end
@@ -132,15 +181,17 @@ def pad(
     native = choice("mode", mode, _PAD_MODES)
     x = sliced(b, x, kept)
     fill = cast_tensor(b, value if value and value.size else Tensor.known(0), x.data_type)
-    if not x.size and (mode == "constant" or 0 in shape):
+    if x.is_empty and (mode == "constant" or 0 in shape):
         return broadcast(b, reshaped(b, fill, []), shape)
-    if not any(before + after):
+    if all(same(it, 0) for it in before + after):
         return x
     source = b.operand(x)
     if mode == "constant":
         return _pad_with(b, source, before, after, fill)
     widths = list(zip(before, after, strict=True))
-    is_narrow = all(max(width) < size for width, size in zip(widths, x.shape, strict=True))
+    is_narrow = all(
+        max(width) < size for width, size in zip(widths, x.shape, strict=True) if any(width)
+    )
     if native == "edge" or (native and is_narrow):
         return b.pad(source, before, after, mode=native)
     for axis, width in enumerate(widths):
@@ -160,7 +211,7 @@ def _pad_with(b: Emitter, x: MLOperand, before: Ints, after: Ints, fill: Tensor)
 
 @converts("Trilu")
 def trilu(b: Emitter, x: MLOperand, k: int = 0, *, upper: int = 1) -> Result:
-    reach = max(x.shape)
+    reach = max(capacities(x.shape))
     return b.triangular(x, upper=bool(upper), diagonal=max(min(k, reach), -reach))
 
 

@@ -13,6 +13,8 @@ from nnapi._onnx.converters.movement import joined
 from nnapi._onnx.converters.registry import Result, choice, converts
 from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.emitter import Emitter
+from nnapi._onnx.padding.call import valid_part, whole
+from nnapi._onnx.sizes import capacities, varies
 from nnapi._onnx.tensor import Tensor
 
 _DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "both"}
@@ -80,8 +82,11 @@ def _unrolled(
     backward: bool,
 ) -> list[MLOperand]:
     """One direction's every hidden state, then its last states, each with an axis for it."""
-    steps, batch, _ = projected.shape
-    zero = b.constant(0, projected.data_type)
+    valid, batch, width = projected.shape
+    [steps], zero = capacities([valid]), b.constant(0, projected.data_type)
+    if varies(valid):  # the steps in the padding are taken as those past a sequence's end are
+        projected = valid_part(b, whole(b, projected), [steps, batch, width])
+        lengths = lengths or b.expand(b.constant(valid, "int32"), [batch])
     outputs = {}
     for time in range(steps)[:: -1 if backward else 1]:
         new = step(merged(b, b.part(projected, 0, time, 1), 0, 2), *states)
@@ -92,7 +97,25 @@ def _unrolled(
             new = [b.where(running, *pair) for pair in zip(new, states, strict=True)]
         outputs[time], states = b.reshape(output, [1, 1, *output.shape]), new
     sequence = joined(b, [outputs[time] for time in range(steps)], 0)
+    sequence = valid_part(b, whole(b, sequence), [valid, *sequence.shape[1:]])
     return [sequence, *(b.reshape(state, [1, *state.shape]) for state in states)]
+
+
+def _forward_only(
+    b: Emitter,
+    native: Callable[..., Sequence[MLOperand]],
+    x: MLOperand,
+    given: dict[str, MLOperand],
+    way: str,
+) -> list[MLOperand]:
+    """Padded steps must come last, so a backward pass is a forward one over the reversed input."""
+    passes = []
+    for n, backward in enumerate([False, True] if way == "both" else [way == "backward"]):
+        own = {name: b.part(it, 0, n, 1) for name, it in given.items()}
+        *finals, sequence = native(b.reverse(x, axes=[0]) if backward else x, **own)
+        passes.append([*finals, b.reverse(sequence, axes=[0]) if backward else sequence])
+    *lasts, sequences = map(list, zip(*passes, strict=True))
+    return [*(joined(b, parts, 0) for parts in lasts), joined(b, sequences, 1)]
 
 
 def network(
@@ -133,19 +156,25 @@ def network(
         b.permuted(state, swap) if state else b.expand(zero, [ways, batch, hidden])
         for state in (initial_h, initial_c)[: 2 if op == "LSTM" else 1]
     ]
-    if sequence_lens and sequence_lens.array is not None and (sequence_lens.array == steps).all():
+    is_known = sequence_lens and sequence_lens.operand is None
+    if sequence_lens and is_known and all(it == steps for it in b.integers(sequence_lens)):
         sequence_lens = None
     count = len(_DEFAULT_ACTIVATIONS[op])
     names = [name.lower() for name in activations] or _DEFAULT_ACTIVATIONS[op] * ways
     is_plain = not (sequence_lens or peepholes or input_forget or clip is not None or op == "RNN")
     is_native = names == names[:count] * ways and _NATIVE_ACTIVATIONS.issuperset(names)
 
-    if is_plain and is_native and not rounding:
-        options: dict[str, Any] = {"bias": biases[0], "recurrent_bias": biases[1]}
-        options |= {"direction": way, "activations": names[:count], "return_sequence": True}
-        options |= zip(("initial_hidden_state", "initial_cell_state"), states, strict=False)
-        native = b.lstm if op == "LSTM" else partial(b.gru, reset_after=bool(linear_before_reset))
-        *finals, sequence = native(x, w, r, steps, hidden, **options)
+    if is_plain and is_native and not rounding and not (varies(steps) and b.wants(2)):
+        method = b.lstm if op == "LSTM" else partial(b.gru, reset_after=bool(linear_before_reset))
+        given = {"weight": w, "recurrent_weight": r, "bias": biases[0], "recurrent_bias": biases[1]}
+        given |= zip(("initial_hidden_state", "initial_cell_state"), states, strict=False)
+        native = partial(
+            method, steps=steps, hidden_size=hidden, activations=names[:count], return_sequence=True
+        )
+        if varies(steps):
+            *finals, sequence = _forward_only(b, native, x, given, way)
+        else:
+            *finals, sequence = native(x, direction=way, **given)
     else:
         functions = activation_functions(b, names, activation_alpha, activation_beta)
         lengths = b.operand(sequence_lens) if sequence_lens else None

@@ -6,11 +6,14 @@ import numpy as np
 
 from nnapi._api.operand import MLOperand
 from nnapi._graph.data_types import FLOAT_TYPES, ITEM_SIZES
-from nnapi._onnx.converters.indexing import from_start, matching_part
+from nnapi._onnx.converters.indexing import matching_part
 from nnapi._onnx.converters.integers import remainder
 from nnapi._onnx.converters.registry import Ints, Result, axis_in, choice, converts
+from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.converters.windows import stated_windows
 from nnapi._onnx.emitter import Emitter, along
+from nnapi._onnx.padding.indexing import from_start
+from nnapi._onnx.sizes import same_shape
 from nnapi._onnx.tensor import Tensor, check_limits
 
 # By `reduction`: the methods that combine two and many, and the value that changes no result.
@@ -21,35 +24,71 @@ _REDUCTIONS = {
     "max": ("max", "reduce_max", -math.inf),
     "min": ("min", "reduce_min", math.inf),
 }
-
-
-def _with_axis(b: Emitter, x: MLOperand, axis: int) -> MLOperand:
-    return b.as_shape(x, [*x.shape[:axis], 1, *x.shape[axis:]])
+_COMBINED_TYPES = ("float32", "int32")  # those of scatter_reduce
 
 
 def _scatter_reduced(
     b: Emitter, x: MLOperand, indices: MLOperand, updates: MLOperand, axis: int, reduction: str
 ) -> MLOperand:
-    """WebNN's scatters only overwrite, so each target first combines all that is aimed at it."""
-    pair, many, neutral = choice("reduction", reduction, _REDUCTIONS)
-    data_type, size = x.data_type, x.shape[axis]
-    working = "int32" if ITEM_SIZES[data_type] == 1 else data_type
+    """As `scatter_elements`. Off the axis, the indices may have a size of 1."""
+    pair, _, _ = choice("reduction", reduction, _REDUCTIONS)
+    data_type = x.data_type
+    working = {"float16": "float32", "int8": "int32", "uint8": "int32"}.get(data_type, data_type)
     x, updates = b.as_type(x, working), b.as_type(updates, working)
-    indices = from_start(b, b.as_type(indices, "int32"), b.constant(size, "int32"))
+    indices = from_start(b, b.as_type(indices, "int32"), x.shape[axis])
+    is_linear = "scatter_reduce" in b.extensions and (working in _COMBINED_TYPES or pair == "add")
+    combine = _by_extension if is_linear else _by_comparing
+    result = combine(b, x, indices, updates, axis, reduction)
+    if reduction == "mean":
+        ones = [b.expand(b.constant(1, "int32"), it.shape) for it in (x, updates)]
+        count = b.as_type(combine(b, ones[0], indices, ones[1], axis, "add"), working)
+        if working not in FLOAT_TYPES:  # which round down
+            result = result - remainder(b, result, count, sign_of_divisor=True)
+        result = result / count
+    return b.as_type(result, data_type)
+
+
+def _by_extension(
+    b: Emitter, x: MLOperand, indices: MLOperand, updates: MLOperand, axis: int, reduction: str
+) -> MLOperand:
+    rank, strides = len(x.shape), [math.prod(x.shape[at + 1 :]) for at in range(len(x.shape))]
+    if axis == 0 and same_shape(indices.shape[1:], [1] * (rank - 1)):
+        rows, count, width = indices, x.shape[0], strides[0]
+    else:  # each element is a row
+        rows, count, width = indices * strides[axis], math.prod(x.shape), 1
+        for at in set(range(rank)) - {axis}:
+            rows += b.positions(x.shape[at], at, rank, "int32") * strides[at]
+    rows = merged(b, rows, 0, rank)
+    table, values = b.as_shape(x, [count, width]), b.as_shape(updates, [*rows.shape, width])
+    if x.data_type in _COMBINED_TYPES:
+        result = b.scatter_reduce(table, rows, values, _REDUCTIONS[reduction][0])
+    else:  # wider integers are added a byte at a time
+        result, zeros = table, b.expand(b.constant(0, "int32"), table.shape)
+        for place in range(ITEM_SIZES[x.data_type]):
+            values, digits = values / 256, b.cast(values - values / 256 * 256, "int32")
+            sums = b.cast(b.scatter_reduce(zeros, rows, digits, "add"), x.data_type)
+            result += sums * 256**place
+    return b.as_shape(result, x.shape)
+
+
+def _by_comparing(
+    b: Emitter, x: MLOperand, indices: MLOperand, updates: MLOperand, axis: int, reduction: str
+) -> MLOperand:
+    """WebNN's scatters only overwrite, so each target first combines all that is aimed at it."""
+
+    def with_axis(operand: MLOperand, at: int) -> MLOperand:
+        return b.as_shape(operand, [*operand.shape[:at], 1, *operand.shape[at:]])
+
+    (pair, many, neutral), size = _REDUCTIONS[reduction], x.shape[axis]
     is_sparse = indices.shape[axis] < size
     targets = indices if is_sparse else b.positions(size, axis, len(x.shape), "int32")
-    check_limits([targets.shape[axis], math.prod(updates.shape)], working)
-    aimed = b.equal(_with_axis(b, targets, axis + 1), _with_axis(b, indices, axis))
-    terms = b.where(aimed, _with_axis(b, updates, axis), b.constant(neutral, working))
+    check_limits([targets.shape[axis], math.prod(updates.shape)], x.data_type)
+    aimed = b.equal(with_axis(targets, axis + 1), with_axis(indices, axis))
+    terms = b.where(aimed, with_axis(updates, axis), b.constant(neutral, x.data_type))
     places = b.expand(indices, updates.shape)
     old = b.gather_elements(x, places, axis=axis) if is_sparse else x
     new: MLOperand = getattr(b, pair)(old, getattr(b, many)(terms, axes=[axis + 1]))
-    if reduction == "mean":
-        count = b.as_type(b.reduce_sum(b.cast(aimed, "int32"), axes=[axis + 1]) + 1, working)
-        if working not in FLOAT_TYPES:  # which round down
-            new = new - remainder(b, new, count, sign_of_divisor=True)
-        new = new / count
-    return b.as_type(b.scatter_elements(x, places, new, axis=axis) if is_sparse else new, data_type)
+    return b.scatter_elements(x, places, new, axis=axis) if is_sparse else new
 
 
 @converts("ScatterElements", "Scatter")
@@ -62,7 +101,7 @@ def scatter_elements(
     axis: int = 0,
     reduction: str = "none",
 ) -> Result:
-    if not updates.size:
+    if updates.is_empty:
         return x
     axis = axis_in(x.rank, axis)
     whole, places, values = map(b.operand, (x, indices, updates))
@@ -88,7 +127,7 @@ def _as_before(b: Emitter, result: MLOperand, x: Tensor) -> MLOperand:
 def scatter_nd(
     b: Emitter, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
 ) -> Result:
-    if not updates.size:
+    if updates.is_empty:
         return x
     whole, places, values = map(b.operand, (x, indices, updates))
     b.check_indices(places, *x.shape[: indices.shape[-1]])
@@ -98,7 +137,7 @@ def scatter_nd(
     sizes, width = x.shape[:depth], math.prod(x.shape[depth:])
     places = b.as_shape(b.as_type(places, "int32"), [count, depth])
     strides = b.constant([math.prod(sizes[axis + 1 :]) for axis in range(depth)], "int32")
-    offsets = from_start(b, places, b.constant(sizes, "int32")) * strides
+    offsets = from_start(b, places, *sizes) * strides
     rows = b.reduce_sum(offsets, axes=[1], keep_dimensions=True)
     table, values = b.as_shape(whole, [math.prod(sizes), width]), b.as_shape(values, [count, width])
     result = _scatter_reduced(b, table, rows, values, 0, reduction)
@@ -115,7 +154,7 @@ def tensor_scatter(
     axis: int = -2,
     mode: str = "linear",
 ) -> Result:
-    if not update.size:
+    if update.is_empty:
         return cache
     rank, axis = cache.rank, axis_in(cache.rank, axis)
     places = b.positions(update.shape[axis], axis, rank, "int64")

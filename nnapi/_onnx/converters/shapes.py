@@ -7,11 +7,12 @@ import numpy as np
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
-from nnapi._graph.operators.definition import broadcast_shapes
 from nnapi._onnx.converters.registry import Ints, Result, axes_in, axis_in, converts
 from nnapi._onnx.emitter import Emitter
+from nnapi._onnx.sizes import common_shape, has_no_elements, largest, same, same_shape, varies
 from nnapi._onnx.tensor import SMALL, STORED_AS, Tensor, check_limits
 from nnapi._onnx.weights import type_name
+from nnapi._rounding import ceil_div
 
 
 def reshaped(b: Emitter, x: Tensor, shape: Ints) -> Tensor:
@@ -24,35 +25,18 @@ def reshaped(b: Emitter, x: Tensor, shape: Ints) -> Tensor:
 
 def broadcast(b: Emitter, x: Tensor, shape: Ints) -> Tensor:
     check_limits(shape, x.data_type)
-    size = math.prod(shape)
-    if x.shape == tuple(shape):
+    if same_shape(x.shape, shape):
         return x
-    if not size:
+    if has_no_elements(shape):
         return Tensor.known(np.zeros(shape, x.data_type))
-    if x.array is not None and (size <= SMALL or x.data_type not in STORED_AS):
+    is_small = not varies(*shape) and math.prod(shape) <= SMALL
+    if x.array is not None and (is_small or x.data_type not in STORED_AS):
         return Tensor.known(np.broadcast_to(x.array, shape))
     return Tensor.computed(b.expand(b.operand(x), shape), x.data_type)
 
 
 def filled(b: Emitter, shape: Ints, value: Array) -> Tensor:
     return broadcast(b, Tensor.known(value.reshape(())), shape)
-
-
-@converts("Identity")
-def identity(b: Emitter, x: Tensor) -> Result:
-    return x
-
-
-@converts("Optional", "OptionalGetElement")
-def optional(b: Emitter, x: Tensor | None = None) -> Result:
-    if x is None:
-        raise NotSupportedError("WebNN has no absent values")
-    return x
-
-
-@converts("OptionalHasElement")
-def optional_has_element(b: Emitter, x: Tensor | None = None) -> Result:
-    return np.array(x is not None)
 
 
 @converts("Dropout")
@@ -72,23 +56,36 @@ def dropout(
 
 @converts("Shape")
 def shape_of(b: Emitter, x: Tensor, *, start: int = 0, end: int | None = None) -> Result:
-    return np.array(x.shape[start:end], np.int64)
+    return Tensor.of_sizes(x.shape[start:end])
 
 
 @converts("Size")
 def size_of(b: Emitter, x: Tensor) -> Result:
-    return np.array(x.size, np.int64)
+    return Tensor.of_sizes(x.size)
 
 
 @converts("Reshape")
 def reshape(b: Emitter, x: Tensor, shape: Ints, *, allowzero: int = 0) -> Result:
     kept = {} if allowzero else dict(enumerate(x.shape))  # what a 0 stands for
-    sizes = [it or kept.get(axis, 0) for axis, it in enumerate(shape)]
-    if sizes.count(-1) == 1 and (others := -math.prod(sizes)):
-        sizes[sizes.index(-1)] = x.size // others
-    if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
+    sizes = [
+        it if same(it, kept.get(axis, it)) else it or kept[axis] for axis, it in enumerate(shape)
+    ]
+    if sizes.count(-1) == 1:
+        sizes[sizes.index(-1)] = _left_over(x.shape, [it for it in sizes if it != -1])
+    if math.prod(sizes) != x.size or any(it < 0 for it in sizes):
         raise ValueError(f"a tensor of shape {list(x.shape)} cannot take the shape {list(shape)}")
     return reshaped(b, x, sizes)
+
+
+def _left_over(shape: Ints, sizes: Ints) -> int:
+    """What -1 stands for. Symbolic sizes that both have are cancelled, and so may be 0."""
+    left, divisor = list(shape), 1
+    for size in sizes:
+        if varies(size) and (twins := [at for at, it in enumerate(left) if same(it, size)]):
+            del left[twins[0]]
+        else:
+            divisor *= size
+    return math.prod(left) // divisor if divisor else -1
 
 
 @converts("Flatten")
@@ -99,8 +96,9 @@ def flatten(b: Emitter, x: Tensor, *, axis: int = 1) -> Result:
 
 @converts("Squeeze")
 def squeeze(b: Emitter, x: Tensor, axes: Ints | None = None) -> Tensor:
-    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    dropped = ones if axes is None else axes_in(x.rank, axes)
+    if axes is None:
+        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+    dropped = axes_in(x.rank, axes)
     return reshaped(b, x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
 
 
@@ -114,7 +112,7 @@ def unsqueeze(b: Emitter, x: Tensor, axes: Ints) -> Tensor:
 
 @converts("Expand")
 def expand(b: Emitter, x: Tensor, shape: Ints) -> Result:
-    return broadcast(b, x, broadcast_shapes(x.shape, tuple(shape)))
+    return broadcast(b, x, common_shape(x.shape, shape))
 
 
 @converts("ConstantOfShape")
@@ -123,12 +121,27 @@ def constant_of_shape(b: Emitter, shape: Ints, *, value: Array | None = None) ->
 
 
 @converts("Range")
-def range_(b: Emitter, start: Array, limit: float, delta: float, *, stash_type: int = 1) -> Result:
-    first = start.item()
-    count = max(math.ceil((limit - first) / delta), 0)
-    check_limits([count], start.dtype.name)
-    working = type_name(stash_type) if start.dtype == np.float16 else start.dtype
-    return np.asarray(first + np.arange(count, dtype=working) * delta, start.dtype)
+def range_(
+    b: Emitter, start: Tensor, limit: Tensor, delta: float, *, stash_type: int = 1
+) -> Result:
+    data_type = start.data_type
+    if isinstance(delta, int):
+        [first], [last] = b.integers(start), b.integers(limit)
+        count = largest(ceil_div(last - first, delta), 0)
+    else:
+        first = b.array(start).item()
+        count = max(math.ceil((b.array(limit).item() - first) / delta), 0)
+    check_limits([count], data_type)
+    if varies(first, count) and not has_no_elements([count]):
+        return b.table([count], data_type, _counted, first, count, delta, data_type)
+    working = type_name(stash_type) if data_type in ("float16", "bfloat16") else data_type
+    return np.asarray(
+        _counted(int(first) if varies(first) else first, count, delta, working), data_type
+    )
+
+
+def _counted(first: float, count: int, delta: float, data_type: str) -> Array:
+    return first + np.arange(count, dtype=data_type) * delta
 
 
 @converts("EyeLike")

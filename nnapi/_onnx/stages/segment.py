@@ -1,0 +1,136 @@
+"""The stages that have been built for one body, and how much padding a new one gets."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from nnapi._api.graph import MLGraph
+from nnapi._errors import NotSupportedError
+from nnapi._onnx.body import Body, Node
+from nnapi._onnx.importer import MisfitError
+from nnapi._onnx.padding import PaddingEmitter
+from nnapi._onnx.sizes import evaluated, polynomial_of
+from nnapi._onnx.stages.draft import Draft
+from nnapi._onnx.stages.keys import Keys, numbers_at
+from nnapi._onnx.stages.stage import Stage
+from nnapi._onnx.stages.values import Values
+from nnapi._rounding import ceil_div
+
+GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
+
+# A padded graph serves while it wastes no more than this share of the work, beyond an allowance
+# that is a few hundredths of what a build would cost. A new one starts with half of each.
+_WASTE = 0.4
+_ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**15  # in elements
+_SLACKS = [2**power for power in range(12, 0, -1)]
+
+
+@dataclass(eq=False)
+class Entry:
+    stage: Stage
+    key: Hashable
+    compiled: MLGraph | None = None  # from its first run
+
+
+@dataclass(eq=False)
+class Segment:
+    """A model, a branch, a loop's body, or what is left of one after a cut. It takes no locks."""
+
+    body: Body
+    keys: Keys
+    new_emitter: Callable[[], PaddingEmitter]
+    is_model: bool = False
+    entries: OrderedDict[Entry, None] = field(default_factory=OrderedDict)  # the latest used last
+    _rests: dict[tuple[Node, ...], Body] = field(default_factory=dict)
+
+    def entry_for(self, values: Values) -> tuple[Entry, list[int]]:
+        """A stage that is right for these inputs, and the values of its atoms."""
+        key = self.keys.key(values)
+        for entry in reversed(self.entries):
+            if entry.key == key and (atoms := _suits(entry.stage, values)) is not None:
+                self.entries.move_to_end(entry)
+                return entry, atoms
+        stage = self._build(values)
+        return self.keep(stage, self.keys.key(values)), stage.unknowns.values
+
+    def find(self, key: Hashable) -> Entry | None:
+        return next((it for it in self.entries if it.key == key), None)
+
+    def keep(self, stage: Stage, key: Hashable) -> Entry:
+        entry = Entry(stage, key)
+        self.entries[entry] = None
+        while len(self.entries) > GRAPHS_KEPT * (2 if stage.slots else 1):
+            self.entries.popitem(last=False)  # freed once no caller holds it either
+        return entry
+
+    def _build(self, values: Values) -> Stage:
+        keys = self.keys
+        keys.note_changes(values)
+        like = self.find(keys.key(values))
+        stage = self._settled(values, _slack(like.stage, values) if like else 0)
+        if not like and stage.slots and (slack := _slack(stage, values)):
+            stage = self._settled(values, slack)
+        keys.pads_shapes |= keys.pads_values and bool(stage.cuts)
+        keys.note_changes(values)
+        return stage
+
+    def _settled(self, values: Values, slack: int) -> Stage:
+        """Import until it is known which inputs decide, and which sizes must be exact."""
+        keys = self.keys
+        while True:
+            draft = Draft(self.body, values, keys, self.new_emitter(), partial(_capacity, slack))
+            try:
+                draft.walk()
+                stage = None if draft.wanted else draft.finish(self._rests, is_model=self.is_model)
+            except (MisfitError, NotSupportedError):
+                if not draft.slots:
+                    raise
+                return self._without_padding(values, draft)
+            keys.reads.update(dict.fromkeys(draft.inputs))
+            keys.deciding |= draft.wanted
+            if stage and not stage.unknowns.pinned:
+                return stage
+            if stage:
+                keys.exact.update(it for at in stage.unknowns.pinned for it in draft.slots[at])
+
+    def _without_padding(self, values: Values, failed: Draft) -> Stage:
+        """If that fails too, the inputs are at fault, and later ones may be padded again."""
+        slots = {slot for group in failed.slots for slot in group} - self.keys.exact
+        self.keys.exact |= slots
+        try:
+            return self._settled(values, 0)
+        except BaseException:
+            self.keys.exact -= slots
+            raise
+
+
+def _capacity(slack: int, size: int) -> int:
+    """There are four capacities from each power of two to the next."""
+    step = 2 ** max((size + slack).bit_length() - 3, 0)
+    return max(ceil_div(size + slack, step) * step, 1)
+
+
+def _suits(stage: Stage, values: Values) -> list[int] | None:
+    if not stage.slots:
+        return []
+    sizes, most = numbers_at(stage.slots, values), stage.unknowns.capacities
+    if (atoms := stage.unknowns.admit(sizes)) is None:
+        return None
+    is_tight = all(it <= _capacity(0, size) for it, size in zip(most, sizes, strict=True))
+    return atoms if is_tight or _waste(stage, sizes, most) <= 1 else None
+
+
+def _slack(like: Stage, values: Values) -> int:
+    """The most that can be added to every unknown, going by a stage of the same form."""
+    sizes = numbers_at(like.slots, values)
+    fits = (it for it in _SLACKS if _waste(like, sizes, [_capacity(it, n) for n in sizes]) <= 0.5)
+    return next(fits, 0)
+
+
+def _waste(stage: Stage, sizes: Sequence[int], capacities: Sequence[int]) -> float:
+    """As a fraction of what is tolerated."""
+    work = polynomial_of(stage.work)
+    needed, done = (evaluated(work, stage.unknowns.solve(it)) for it in (sizes, capacities))
+    allowance = _ALLOWANCE + _ALLOWANCE_FOR_NODE * len(stage.graph.nodes)
+    return (done - needed) / (_WASTE * max(needed, 0) + allowance)
