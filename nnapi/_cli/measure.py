@@ -56,7 +56,7 @@ def _profile(model: OnnxModel, inputs: Mapping[str, Array], runs: int) -> list[d
     lines: dict[Hashable, dict[str, Any]] = {}
     for run in range(runs):
         stages: dict[object, int] = {}
-        for step in model._trace(inputs, pads=True):
+        for step in model._trace(inputs, pads=True)[1]:
             stage = (
                 None
                 if isinstance(step, HostStep)

@@ -9,6 +9,7 @@ from nnapi._api.backend_choice import create_context
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
+from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
 from nnapi._graph.operators.arguments import convert, optional, unsigned
 from nnapi._onnx.signature import TensorSpec
@@ -19,7 +20,6 @@ from nnapi._onnx.stages.values import Datum
 from nnapi._onnx.translator import Translator
 
 _SEED = optional(unsigned)
-_EXTENDED_BACKENDS = ("onnxruntime",)
 
 
 def load_onnx(source: Source, context: MLContext | None = None) -> "OnnxModel":
@@ -44,8 +44,6 @@ class OnnxModel:
         self._translator = Translator(self._source)
         self._context = context = context or create_context()
         self._translator.pool.limits = context._limits
-        if context.backend in _EXTENDED_BACKENDS and not context._limits.narrowed:
-            self._translator.extensions = ("scatter_reduce",)
         self._runner = Runner(self._translator, context)
         self._overriding: dict[frozenset[str], Runner] = {}  # by the initializers that are fed
 
@@ -92,24 +90,29 @@ class OnnxModel:
         return self._source.path
 
     def _run_resident(self, inputs: Mapping[str, MLTensor]) -> dict[str, Array]:
-        """As `run`, from readable tensors on the device whose shapes and types have been checked."""
+        """As `run`, from readable tensors on the device that are known to fit."""
         return self._runner.run(
             {name: Datum(it.shape, it.data_type, resident=it) for name, it in inputs.items()}
         )
 
     def _specialise(self, inputs: Mapping[str, Any]) -> GraphStep:
         """The one graph for these inputs."""
-        steps = self._trace(inputs)
+        _, steps = self._trace(inputs)
         if len(steps) != 1 or not isinstance(steps[0], GraphStep):
             raise NotSupportedError("the model is not one graph")
         return steps[0]
 
-    def _trace(self, inputs: Mapping[str, Any], *, pads: bool = False) -> list[Step]:
-        """Run with the seed 0, and give the steps. Unless it `pads`, every tensor has its own shape."""
+    def _trace(
+        self, inputs: Mapping[str, Any], *, pads: bool = False, context: MLContext | None = None
+    ) -> tuple[dict[str, Array], list[Step]]:
+        """The outputs and the steps of a run with the seed 0, on the model's context or another.
+
+        Unless it `pads` as the model's own runs do, every tensor has its true shape.
+        """
         runner, steps = self._runner_for(inputs), list[Step]()
-        runner = runner if pads else Runner(runner.translator, self._context, pads=False)
-        runner.run(runner.translator.checked(inputs), 0, steps)
-        return steps
+        if context or not pads:
+            runner = Runner(runner.translator, context or self._context, pads=pads)
+        return runner.run(runner.translator.checked(inputs), 0, steps), steps
 
     def _runner_for(self, inputs: Mapping[str, Any]) -> Runner:
         overridable = self._translator.overridable

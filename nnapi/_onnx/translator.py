@@ -60,7 +60,6 @@ class Translator:
             raise OperationError(f"cannot load {source.name!r}: {error}") from None
         self.overridable = frozenset(it.name for it in proto.graph.input) - fed
         self.pool = ConstantPool(SupportLimits())
-        self.extensions: Collection[str] = ()  # the operators beyond WebNN that stages may hold
         self.lock = threading.Lock()  # an import notes constants and expansions in the body
         self._has_warned = False
 
@@ -73,11 +72,8 @@ class Translator:
         other, own = Translator(self.source, names), self.body.constants
         shared = {name: own.get(name, it) for name, it in other.body.constants.items()}
         other.body = replace(other.body, constants=shared)
-        other.pool, other.extensions, other.lock = self.pool, self.extensions, self.lock
+        other.pool, other.lock = self.pool, self.lock
         return other
-
-    def new_emitter(self) -> PaddingEmitter:
-        return PaddingEmitter(self.pool, self.extensions, is_whole=False)
 
     def static_graph(
         self,
@@ -171,7 +167,8 @@ def _obstacle(cut: Cut) -> Exception:
     """It is a `TypeError` where the values of small inputs would have given a graph."""
     node, cause, names = cut.node, cut.cause, _listed(cut.sources)
     inside = "" if cause.label == node.label else f", inside {node.label!r},"
-    problem = f"the model is not one static graph: the {cause.op} node {cause.label!r}{inside} {cut.reason}"
+    where = f"the {cause.op} node {cause.label!r}{inside}"
+    problem = f"the model is not one static graph: {where} {cut.reason}"
     is_data = any(it.size > SMALL and it.data_type in FLOAT_TYPES for it in cut.sources.values())
     if cut.sources and not is_data and cause.op not in HOST_OPERATORS:
         return TypeError(

@@ -11,7 +11,7 @@ from support.onnx_models import normal, parse, reference
 
 
 def operators(model, **inputs):
-    return [node.op for node in model._trace(inputs)[0].graph.nodes]
+    return [node.op for node in model._trace(inputs)[1][0].graph.nodes]
 
 
 def test_shape_arithmetic_is_folded_in_any_type(load, agrees):
@@ -151,7 +151,7 @@ def test_a_decomposed_gelu_becomes_one_operator(load, agrees, product, root, fus
 
 def test_nodes_are_labelled_by_name_or_by_operator_and_output(load):
     model = load("g (float[2] x) => (float[2] y) { [first] h = Mish(x) y = Selu(h) }")
-    [specialised] = model._trace({"x": normal(2)})
+    _, [specialised] = model._trace({"x": normal(2)})
     assert [node.label for node in specialised.graph.nodes] == ["first"] * 3 + ["Selu y"] * 2
     assert specialised.tensors["h"] is specialised.graph.nodes[2].outputs[0]
 

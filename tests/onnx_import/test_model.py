@@ -65,7 +65,7 @@ def test_the_values_of_an_input_may_decide_shapes(load, agrees):
     agrees(model, x=normal(6), shape=shape)
     shape[:] = 6, 1
     agrees(model, x=normal(6), shape=shape)
-    assert list(model._trace({"x": normal(6), "shape": shape})[0].inputs) == ["x"]
+    assert list(model._trace({"x": normal(6), "shape": shape})[1][0].inputs) == ["x"]
     with pytest.raises(TypeError, match="depends on the values of 'shape'"):
         model.graph()
     with pytest.raises(TypeError, match=r"cannot take the shape \[4, 4\]"):

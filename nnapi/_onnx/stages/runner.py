@@ -4,6 +4,7 @@ import time
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from nnapi._onnx.body import Body, Node
 from nnapi._onnx.control_flow import CONTROL_FLOW
 from nnapi._onnx.host import RANDOM_OPERATORS, evaluate_on_host
 from nnapi._onnx.importer import MisfitError, blamed_on
+from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.stages.device import Device, StageRun
 from nnapi._onnx.stages.keys import Keys
 from nnapi._onnx.stages.segment import Entry, Segment
@@ -28,6 +30,12 @@ from nnapi._onnx.translator import Translator
 _ITERATION = Tensor((), "int64")
 
 
+def extensions_of(context: MLContext) -> tuple[str, ...]:
+    """The operators beyond WebNN's that it runs. A third party's backend knows none."""
+    is_own = context.backend in ("onnxruntime", "webgpu") and not context._limits.narrowed
+    return ("scatter_reduce",) if is_own else ()
+
+
 class Runner:
     """A model's stages on one context. Any thread may use it.
 
@@ -37,9 +45,10 @@ class Runner:
 
     def __init__(self, translator: Translator, context: MLContext, *, pads: bool = True) -> None:
         self.translator, self.device, self._pads = translator, Device(context), pads
-        self.root = Segment(
-            translator.body, Keys(False, pads), translator.new_emitter, is_model=True
+        self._new_emitter = partial(
+            PaddingEmitter, translator.pool, extensions_of(context), is_whole=False
         )
+        self.root = Segment(translator.body, Keys(False, pads), self._new_emitter, is_model=True)
         self.root.keys.reads.update(dict.fromkeys(translator.inputs))
         self.has_cuts = False
         self.build_seconds = 0.0  # so far, to find, import and compile stages
@@ -80,7 +89,7 @@ class Runner:
             is_plain = not self.has_cuts and not root.keys.deciding
             entry = root.find(shapes) or (root.find(root.keys.key(inputs)) if is_plain else None)
         if entry is None or entry.stage.plain_graph() is not entry.stage.graph:
-            stage = translator.whole_stage(inputs, translator.extensions)
+            stage = translator.whole_stage(inputs, extensions_of(self.device.context))
             plain = stage.plain_graph()
             with translator.lock:
                 is_shared = is_plain and plain is stage.graph and not stage.is_costly
@@ -119,7 +128,7 @@ class Runner:
         """An `owner` has one body at a time."""
         segment = self._segments.get(owner or body)
         if segment is None or segment.body is not body:
-            segment = Segment(body, Keys(self._pads, self._pads), self.translator.new_emitter)
+            segment = Segment(body, Keys(self._pads, self._pads), self._new_emitter)
             self._segments[owner or body] = segment
         return segment
 
