@@ -18,6 +18,15 @@ SCAN_WIDTH = 64
 INDEXING_WIDTH = 1024
 MAX_THREADS = 256
 CHANNEL_MULTIPLE = 4
+TILES_PER_SWEEP = 32
+MAX_DEEP_BLOCK_COLUMNS = 64
+DECODED_WORDS = 21504
+DECODED_MARGIN = 32
+RANGE_CHUNK = 4096
+RUN_LENGTH = 32
+RUN_SIZE = 10
+ROUNDED_TILE_ROWS = 4
+MAX_INTEGER_TAPS = 64
 
 # To the first element. A view of a buffer that the program does not know is the step's scratch.
 Pointer: TypeAlias = View | Packing | None
@@ -52,6 +61,7 @@ class Window(NamedTuple):
 class Epilogue(NamedTuple):
     bias: Pointer
     residual: Pointer
+    gate: Pointer
     scale: float
     low: float
     high: float
@@ -70,6 +80,59 @@ class Patches(NamedTuple):
     mode: int
 
 
+class Weights(NamedTuple):
+    words: Pointer
+    bits: int
+    column_words: int
+    block_words: int
+    blocks: int = 1
+    scales: Pointer = None
+    has_half_scales: bool = False
+    zero_points: Pointer = None
+    zero_point: int = 0
+
+
+class Lookup(NamedTuple):
+    table: Weights
+    indices: Pointer
+    output: Pointer
+    depth: int
+
+
+class Quantization(NamedTuple):
+    parameters: Pointer
+    is_signed: bool
+
+
+class Rescaling(NamedTuple):
+    input: Quantization
+    item_size: int
+    is_signed: bool
+    zero_point: int
+
+
+class Recoding(NamedTuple):
+    input: Pointer
+    output: Pointer
+    quantization: Quantization
+    is_float: bool
+    columns: int
+    row_stride: int
+
+
+class Rounding(NamedTuple):
+    input: Pointer
+    output: Pointer
+    row_runs: int
+    row_stride: int
+
+
+class Extremes(NamedTuple):
+    input: Pointer
+    output: Pointer
+    size: int
+
+
 class Product(NamedTuple):
     inner_batches: int
     rows: int
@@ -77,15 +140,17 @@ class Product(NamedTuple):
     depth: int
     block_columns: int
     pass_depth: int
+    item_tiles: int
     row_step: int
     patches: list[Field] | None
+    rescaling: list[Field] | None
     a: Pointer
-    panels: Pointer
+    b: Weights
     output: Pointer
     a_strides: Strides
-    panel_strides: Strides
     output_strides: Strides
     residual_strides: Strides
+    b_strides: Strides
     bias_strides: Strides
     epilogue: Epilogue
 
@@ -95,6 +160,17 @@ class Depthwise(NamedTuple):
     filter: Pointer
     output: Pointer
     window: Window
+    epilogue: Epilogue
+
+
+class IntegerDepthwise(NamedTuple):
+    input: Pointer
+    filter: Pointer
+    zero_points: Pointer
+    scales: Pointer
+    output: Pointer
+    window: Window
+    rescaling: Rescaling
     epilogue: Epilogue
 
 
@@ -109,6 +185,48 @@ class Transform(NamedTuple):
 class OutputTransform(NamedTuple):
     transform: Transform
     epilogue: Epilogue
+
+
+class Peaks(NamedTuple):
+    input: Pointer
+    peaks: Pointer
+    channels: int
+
+
+class Repair(NamedTuple):
+    input: Pointer
+    peaks: Pointer
+    filter: Pointer
+    output: Pointer
+    tile: int
+    output_channels: int
+    window: Window
+    epilogue: Epilogue
+
+
+class Heads(NamedTuple):
+    data: Pointer
+    batch_stride: int
+    head_stride: int
+    row_stride: int
+
+
+class Attention(NamedTuple):
+    queries: Heads
+    keys: Heads
+    values: Heads
+    mask: Heads
+    output: Heads
+    key_heads: int
+    group_heads: int
+    query_count: int
+    key_count: int
+    width: int
+    value_width: int
+    scale: float
+    is_causal: bool
+    zeroes_nan: bool
+    is_packed: bool
 
 
 class Plane(NamedTuple):
@@ -193,6 +311,15 @@ class Indexing(NamedTuple):
     index_strides: tuple[int, ...]  # three
 
 
+class Accumulation(NamedTuple):
+    combine: Function
+    table: Pointer
+    updates: Pointer
+    indices: Pointer
+    pick_count: int
+    inner: int
+
+
 class Softmax(NamedTuple):
     input: Pointer
     output: Pointer
@@ -204,5 +331,6 @@ class Normalize(NamedTuple):
     output: Pointer
     size: int
     epsilon: float
+    is_centred: bool
     scale: Pointer
     bias: Pointer

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator
+from typing import cast
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from nnapi._graph.data_types import ITEM_SIZES
 from nnapi._graph.graph import Graph
 from nnapi.backends._packing import Packing
 from nnapi.backends.wasm import _tuning
-from nnapi.backends.wasm._abi import Command, Field
+from nnapi.backends.wasm._abi import Command, Field, Struct
 from nnapi.backends.wasm._heap import aligned
 from nnapi.backends.wasm._jobs import Job, even_part
-from nnapi.backends.wasm._kernels import encode_step
+from nnapi.backends.wasm._kernels import encode_step, takes
 from nnapi.backends.wasm._plan import (
     ABSOLUTE,
     ARENA,
@@ -38,7 +39,7 @@ _Word = tuple[int | str, int]
 
 def plan_graph(graph: Graph, guard_bytes: int = 0) -> Plan:
     """Leaves `guard_bytes` unused on both sides of every tensor in the arena."""
-    program = compile_graph(graph)
+    program = compile_graph(graph, takes)
     places = _Places(program, guard_bytes)
     image = _Image(places)
     commands: list[_Word] = []
@@ -138,7 +139,7 @@ class _Image:
                 region, start = self._places.of_buffer(field.buffer)
                 words.append((region, start + field.offset * ITEM_SIZES[field.data_type]))
             elif isinstance(field, tuple):
-                words += self.flatten(field)
+                words += self.flatten(cast(Struct, field))
             elif isinstance(field, list):
                 words.append((IMAGE, self.append(self.flatten(field))))
             elif isinstance(field, Packing):

@@ -19,6 +19,9 @@ ITEM_OVERHEAD = 20.0  # to find a tile, a row or a window
 B_BLOCK_BYTES = 128 << 10  # well inside the second cache
 FEWEST_BLOCKS = 2
 NARROWEST_BLOCK = 32  # columns
+ROUNDED_BLOCK = 64  # columns
+FEWEST_DECODING_ITEMS = 12  # with narrow weights; more share better, but decode more often
+DEEPEST_ROW = 1 << 14  # for kernels that sum it in one pass
 FEWEST_CHANNELS_IN_PLACE = 16  # with fewer, a convolution copies its patches
 
 # Depthwise convolutions whose input is copied out first
@@ -30,6 +33,10 @@ WINOGRAD_FEWEST_CHANNELS = 32
 WINOGRAD_FEWEST_TILES = {4: 32, 2: 16}  # by tile size; fewer do not repay the larger weights
 WINOGRAD_SLAB_BYTES = 4 << 20  # of transformed input and output at a time
 WINOGRAD_FEWEST_SLAB_TILES = 64
+WINOGRAD_TILE_CHECK = 300.0  # to look for an outlier
+
+# Attention
+FEWEST_ROWS_TO_PACK_KEYS = 12  # queries times the heads of a group
 
 # Maps
 MAP_TILE_ELEMENTS = 1024

@@ -90,6 +90,27 @@ def test_normalization_of_rows_far_from_zero(case, size):
     case.check(y, "normalize", atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "normalize",
+    [
+        lambda builder, x: builder.layer_normalization(x, axes=[3], epsilon=1e-12),
+        lambda builder, x: builder.layer_normalization(x, axes=[1, 2], epsilon=1e-12),
+        lambda builder, x: builder.instance_normalization(x, epsilon=1e-12),
+        lambda builder, x: builder.instance_normalization(x, layout="nhwc", epsilon=1e-12),
+    ],
+)
+def test_normalization_of_a_flat_row_is_zero(case, normalize):
+    values = np.float32([3.3, -1e-3, 123456.7]).reshape(3, 1, 1, 1)
+    x = case.given(np.tile(values, (1, 3, 101, 384)))
+    assert not case.compute(normalize(case.builder, x)).any()
+
+
+def test_normalization_of_a_row_that_differs_in_its_last_bit(case):
+    values = np.full((2, 1001), 3.3, np.float32)
+    values[1, ::3] = np.nextafter(values[1, 0], np.float32(4))
+    case.check(case.builder.layer_normalization(case.given(values), epsilon=1e-20), atol=1e-5)
+
+
 @pytest.mark.parametrize("size", [1, 3, 8, 13, 128, 700])
 def test_softmax(case, size):
     case.check(case.builder.softmax(case.random(40, size) * 12, 1), "softmax", 1e-6, 1e-44)

@@ -5,25 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.wasm import Case
+from support.wasm import CHANNELS_LAST, Case, endings, finish
 
-CHANNELS_LAST = {"input_layout": "nhwc", "filter_layout": "hwio"}
 either_b = pytest.mark.parametrize("constant", [True, False], ids=["constant", "variable"])
-
-
-def finish(case, y, ending):
-    """What the compiler fuses into a product."""
-    builder = case.builder
-    if "bias" in ending:
-        y = y + case.random(y.shape[-1], constant=True)
-    if "residual" in ending:
-        y = y + case.random(*y.shape)
-    if "clamp" in ending:
-        y = builder.clamp(y, min_value=-9, max_value=30)
-    return builder.gelu(y) if "gelu" in ending else y
-
-
-endings = st.sampled_from(["", "bias clamp", "residual", "bias residual clamp", "residual gelu"])
 
 
 @settings(max_examples=120)
@@ -159,20 +143,3 @@ def test_transposed_depthwise(case, multiplier, options, constant):
     layouts = {"input_layout": "nhwc", "filter_layout": "hwoi"}
     y = case.builder.conv_transpose2d(x, w, groups=19, **options, **layouts)
     case.check(finish(case, y, "bias residual clamp"), "conv_depthwise")
-
-
-@pytest.mark.parametrize(
-    ("shape", "outputs", "padding", "ending", "tile"),
-    [
-        ((1, 7, 7, 32), 36, [1, 1, 1, 1], "bias clamp", 2),
-        ((1, 9, 12, 100), 32, [0, 2, 1, 0], "residual gelu", 2),
-        ((2, 17, 19, 68), 72, [1, 1, 1, 1], "bias residual clamp", 4),
-        ((1, 24, 22, 32), 32, [5, 0, 0, 6], "", 4),
-        ((1, 99, 90, 32), 40, [0, 0, 0, 0], "bias clamp", 4),  # several slabs
-    ],
-)
-def test_winograd(case, shape, outputs, padding, ending, tile):
-    x, w = case.normal(*shape), case.normal(3, 3, shape[3], outputs, constant=True)
-    y = finish(case, case.builder.conv2d(x, w, padding=padding, **CHANNELS_LAST), ending)
-    typical = np.sqrt(9 * shape[3])
-    case.check(y, f"conv_winograd_{tile}x{tile}", atol=2e-5 * typical)

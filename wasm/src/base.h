@@ -5,6 +5,7 @@
 
 typedef int8_t i8;
 typedef uint8_t u8;
+typedef int16_t i16;
 typedef uint16_t u16;
 typedef int32_t i32;
 typedef uint32_t u32;
@@ -13,6 +14,7 @@ typedef uint64_t u64;
 
 // Arguments that are constant at the call, such as a tile's size, specialise an INLINE function.
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
 #define VECTORIZED _Pragma("clang loop vectorize(assume_safety) interleave_count(2)")

@@ -92,9 +92,9 @@ INLINE void convolve(const Pixels *shared, u32 pixels, u32 vectors, u32 three_ta
 
 typedef void Convolver(const Pixels *);
 
-#define CONVOLVER(name, pixels, vectors, three_tap_stride)       \
-  __attribute__((noinline)) static void name(const Pixels *at) { \
-    convolve(at, pixels, vectors, three_tap_stride);             \
+#define CONVOLVER(name, pixels, vectors, three_tap_stride) \
+  NOINLINE void name(const Pixels *at) {                   \
+    convolve(at, pixels, vectors, three_tap_stride);       \
   }
 
 CONVOLVER(convolve_few_channels, 1, 1, 0)
@@ -147,7 +147,8 @@ KERNEL(depthwise, Depthwise) {
     Pixel pixel = output_pixel(window, first);
     u32 count = MIN(end - first, window->x.output_size - pixel.x);
     convolve_row(self, &at, pixel, pixel.x + count);
-    finish_run(&self->epilogue, self->output, first * channels, count * channels);
+    finish_run(&self->epilogue, self->output + first * channels, first * channels,
+               count * channels);
     first += count;
   }
 }

@@ -1,19 +1,16 @@
-// `activation(sum * scale + bias + residual)`, as products and convolutions end.
+// `activation(sum * scale + bias + residual) * gate`, as products and convolutions end.
 #pragma once
 
 #include "elementary.h"
 
-enum { ZERO_COUNT = 640 };
-extern const float zeros[ZERO_COUNT];  // stands in for padding
-
 typedef struct {
   const float *bias;
-  const float *residual;  // or null
+  const float *residual, *gate;  // at least one is null
   float scale, low, high;
   Operation *activation;  // or null; it follows the clamp
 } Epilogue;
 
-// What a kernel does in registers, where it leaves any residual and activation to `finish_run`.
+// What a kernel does in registers, where it leaves the rest to `finish_run`.
 typedef struct {
   Floats scale, low, high;
 } EarlyEpilogue;
@@ -27,9 +24,12 @@ INLINE Floats finish_early(EarlyEpilogue early, Floats sum, Floats bias) {
   return clamp(multiply_add(sum, early.scale, bias), early.low, early.high);
 }
 
-// Completes `count` elements from `offset` of an output that has the residual's layout.
-void finish_run(const Epilogue *epilogue, float *output, u32 offset, u32 count);
-
-INLINE void activate(const Epilogue *epilogue, float *values, u32 count) {
-  if (epilogue->activation) epilogue->activation(values, values, nullptr, nullptr, count);
+INLINE bool has_late_part(const Epilogue *epilogue) {
+  return epilogue->activation || epilogue->gate;
 }
+
+// Each completes `count` values in place, whose residual or gate starts at `offset`. They start
+// from the sums, from after the early part, and from after the clamp.
+void finish_sums(const Epilogue *epilogue, float *values, const float *bias, i32 offset, u32 count);
+void finish_run(const Epilogue *epilogue, float *values, i32 offset, u32 count);
+void activate(const Epilogue *epilogue, float *values, i32 offset, u32 count);

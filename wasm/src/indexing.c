@@ -49,3 +49,22 @@ KERNEL(scatter, Indexing) {
     for (u32 pick = 0; pick < self->pick_count; pick++) move(self, outer, pick, start, true);
   }
 }
+
+typedef struct {
+  Operation *combine;
+  float *table;  // or any other four bytes
+  const float *updates;
+  const u32 *indices;
+  u32 pick_count, inner;
+} Accumulation;
+
+// Combines rows of updates into rows of the table. An item is one block of `inner`, for all picks.
+KERNEL(scatter_reduce, Accumulation) {
+  for (u32 item = first; item < end; item++) {
+    u32 start = item * INDEXING_WIDTH, width = MIN(INDEXING_WIDTH, self->inner - start);
+    for (u32 pick = 0; pick < self->pick_count; pick++) {
+      float *row = self->table + self->indices[pick] * self->inner + start;
+      self->combine(row, row, self->updates + pick * self->inner + start, nullptr, width);
+    }
+  }
+}

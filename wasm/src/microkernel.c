@@ -1,27 +1,35 @@
 #include "microkernel.h"
 
+#include "packed.h"
+
 enum { UNROLL = 8, MAX_TILE_VECTORS = 4 * SPAN_VECTORS };
 
 typedef Floats Sums[TILE_ROWS][MAX_TILE_VECTORS];
 
+INLINE Floats add_product(Floats a, Floats b, Floats sum, bool is_integer) {
+  if (!is_integer) return multiply_add(a, b, sum);
+  return BIT_CAST(Floats, BIT_CAST(Ints, sum) + dot_pairs(BIT_CAST(Ints, a), BIT_CAST(Ints, b)));
+}
+
 // Adds `steps` steps of the inner dimension, and moves `a` and `b` past them. Cranelift keeps this
 // exact order of operations in registers; read its output again after any change.
-INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u32 spans,
-                       u32 steps) {
+INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u32 spans, u32 steps,
+                       bool is_integer) {
   u32 vectors = spans * SPAN_VECTORS;
   UNROLLED
   for (u32 step = 0; step < steps; step++) {
     Floats weights[MAX_TILE_VECTORS];
     UNROLLED
     for (u32 row = 0; row < rows; row++) {
-      Floats x = now(a[row][step]);
+      Floats x = load_copies(a[row] + step);
       UNROLLED
       for (u32 v = 0; v < vectors; v++) {
         const float *panel_row = b[v / SPAN_VECTORS] + step * PANEL_WIDTH;
         if (row == 0) weights[v] = now(load(panel_row + v % SPAN_VECTORS * LANES));
         bool only_x_is_needed_again = row == rows - 1 && v + 1 < vectors;
-        sums[row][v] = now(only_x_is_needed_again ? multiply_add(weights[v], x, sums[row][v])
-                                                  : multiply_add(x, weights[v], sums[row][v]));
+        sums[row][v] =
+            now(only_x_is_needed_again ? add_product(weights[v], x, sums[row][v], is_integer)
+                                       : add_product(x, weights[v], sums[row][v], is_integer));
       }
     }
   }
@@ -31,9 +39,8 @@ INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u3
 
 INLINE void store_tile(const Strip *strip, Sums sums, u32 column, u32 rows, u32 vectors,
                        bool has_residual) {
-  const Epilogue *epilogue = &strip->epilogue;
-  const float *bias = epilogue->bias + column, *residual = epilogue->residual;
-  Floats scale = epilogue->scale;
+  const float *bias = strip->bias + column, *residual = strip->residual;
+  Floats scale = strip->scale;
   UNROLLED
   for (u32 v = 0; v < vectors; v++) {
     Floats offset = load(bias + v * LANES);
@@ -41,7 +48,7 @@ INLINE void store_tile(const Strip *strip, Sums sums, u32 column, u32 rows, u32 
     for (u32 row = 0; row < rows; row++)
       sums[row][v] = now(multiply_add(sums[row][v], scale, offset));
   }
-  Floats low = epilogue->low, high = epilogue->high;
+  Floats low = strip->low, high = strip->high;
   float *output = strip->output + column;
   i32 output_stride = strip->output_stride, residual_stride = strip->residual_stride;
   UNROLLED
@@ -55,13 +62,29 @@ INLINE void store_tile(const Strip *strip, Sums sums, u32 column, u32 rows, u32 
   }
 }
 
+INLINE void store_integer_tile(const Strip *strip, Sums sums, u32 column, u32 rows,
+                               bool has_residual) {
+  const float *residual = strip->residual + column;
+  float *output = strip->output + column;
+  i32 output_stride = strip->output_stride, residual_stride = strip->residual_stride;
+  UNROLLED
+  for (u32 row = 0; row < rows; row++, output += output_stride, residual += residual_stride) {
+    UNROLLED
+    for (u32 v = 0; v < SPAN_VECTORS; v++) {
+      Ints x = BIT_CAST(Ints, sums[row][v]);
+      store_ints(output + v * LANES, has_residual ? x + load_ints(residual + v * LANES) : x);
+    }
+  }
+}
+
 INLINE const float *find_span(const Strip *strip, u32 column) {
   u32 within = SPAN_WIDTH < PANEL_WIDTH ? column % PANEL_WIDTH : 0;
-  return strip->panels + column / PANEL_WIDTH * strip->panel_stride + within;
+  return strip->panels.first + column / PANEL_WIDTH * strip->panels.stride + within;
 }
 
 // Computes tiles of `rows` by `spans` from `column`, while they fit before `end`.
-INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32 spans) {
+INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32 spans,
+                          bool is_integer) {
   ROLLED
   for (; column + spans * SPAN_WIDTH <= end; column += spans * SPAN_WIDTH) {
     Sums sums = {};
@@ -74,11 +97,16 @@ INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32
       }
       const float *unrolled_end = b[0] + segment->depth / UNROLL * UNROLL * PANEL_WIDTH;
       ROLLED
-      while (b[0] != unrolled_end) accumulate(sums, a, b, rows, spans, UNROLL);
+      while (b[0] != unrolled_end) accumulate(sums, a, b, rows, spans, UNROLL, is_integer);
       ROLLED
-      for (u32 left = segment->depth % UNROLL; left; left--) accumulate(sums, a, b, rows, spans, 1);
+      for (u32 left = segment->depth % UNROLL; left; left--)
+        accumulate(sums, a, b, rows, spans, 1, is_integer);
     }
-    if (strip->epilogue.residual) {
+    if (is_integer && strip->residual) {
+      store_integer_tile(strip, sums, column, rows, true);
+    } else if (is_integer) {
+      store_integer_tile(strip, sums, column, rows, false);
+    } else if (strip->residual) {
       store_tile(strip, sums, column, rows, spans * SPAN_VECTORS, true);
     } else {
       store_tile(strip, sums, column, rows, spans * SPAN_VECTORS, false);
@@ -88,10 +116,13 @@ INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32
 }
 
 // Fewer rows take more spans at a time, to keep enough independent sums in flight.
-#define MULTIPLY_ROWS(rows, spans)                                      \
-  static void multiply_##rows##_rows(const Strip *strip, u32 columns) { \
-    u32 done = multiply_tiles(strip, 0, columns, rows, spans);          \
-    if (spans > 1) multiply_tiles(strip, done, columns, rows, 1);       \
+#define MULTIPLY_ROWS(rows, spans)                                              \
+  static void multiply_##rows##_rows(const Strip *strip, u32 columns) {         \
+    u32 done = multiply_tiles(strip, 0, columns, rows, spans, false);           \
+    if (spans > 1) multiply_tiles(strip, done, columns, rows, 1, false);        \
+  }                                                                             \
+  static void multiply_##rows##_integer_rows(const Strip *strip, u32 columns) { \
+    multiply_tiles(strip, 0, columns, rows, 1, true);                           \
   }
 
 MULTIPLY_ROWS(1, 4)
@@ -103,15 +134,19 @@ MULTIPLY_ROWS(5, 1)
 static void (*const multiply_rows[TILE_ROWS])(const Strip *, u32) = {
     multiply_1_rows, multiply_2_rows, multiply_3_rows, multiply_4_rows, multiply_5_rows};
 
+static void (*const multiply_integer_rows[TILE_ROWS])(const Strip *, u32) = {
+    multiply_1_integer_rows, multiply_2_integer_rows, multiply_3_integer_rows,
+    multiply_4_integer_rows, multiply_5_integer_rows};
+
 // The last panel may hang over the edge of the output, so it goes by way of a whole tile.
 static void multiply_edge(const Strip *strip, u32 rows, u32 column, u32 width) {
   float tile[TILE_ROWS][PANEL_WIDTH];
   Strip edge = *strip;
-  edge.panels += column / PANEL_WIDTH * strip->panel_stride;
+  edge.panels.first = find_span(strip, column);
   edge.output = tile[0];
   edge.output_stride = PANEL_WIDTH;
-  edge.epilogue.bias += column;
-  if (edge.epilogue.residual) edge.epilogue.residual += column;
+  edge.bias += column;
+  if (edge.residual) edge.residual += column;
   multiply_rows[rows - 1](&edge, PANEL_WIDTH);
   for (i32 row = 0; row < (i32)rows; row++) {
     float *to = strip->output + row * strip->output_stride + column;
@@ -124,8 +159,8 @@ void multiply_strip(const Strip *strip, u32 rows, u32 columns) {
   u32 overhang = columns % PANEL_WIDTH;
   multiply_rows[rows - 1](strip, columns - overhang);
   if (overhang) multiply_edge(strip, rows, columns - overhang, overhang);
-  if (!strip->epilogue.activation) return;
-  for (i32 row = 0; row < (i32)rows; row++) {
-    activate(&strip->epilogue, strip->output + row * strip->output_stride, columns);
-  }
+}
+
+void multiply_integer_strip(const Strip *strip, u32 rows, u32 columns) {
+  multiply_integer_rows[rows - 1](strip, divide_up(columns, SPAN_WIDTH) * SPAN_WIDTH);
 }

@@ -17,14 +17,23 @@ typedef struct {
   u32 start, depth;
 } Segment;
 
-// A few rows of the output. Strides count elements.
+typedef struct {
+  const float *first;
+  u32 stride;
+} Panels;
+
+// A few rows of `clamp(sum * scale + bias + residual)`. Strides count elements.
 typedef struct {
   const Segment *segments, *segments_end;
-  const float *panels;
-  u32 panel_stride;
+  Panels panels;
   float *output;
+  const float *bias, *residual;  // the residual may be null, or the output
   i32 output_stride, residual_stride;
-  Epilogue epilogue;
+  float scale, low, high;
 } Strip;
 
 void multiply_strip(const Strip *strip, u32 rows, u32 columns);
+
+// Here each element of A and B is a pair of 16-bit integers, and the result is the int32
+// `sum + residual`. The output has room for whole panels.
+void multiply_integer_strip(const Strip *strip, u32 rows, u32 columns);

@@ -71,6 +71,7 @@ typedef struct {
   float *output;
   u32 size;
   float epsilon;
+  u32 is_centred;
   const float *scale, *bias;  // either may be null
 } Normalize;
 
@@ -79,12 +80,16 @@ KERNEL(normalize, Normalize) {
   for (u32 row = first; row < end; row++) {
     const float *from = self->input + row * size;
     float *to = self->output + row * size;
-    float mean = sum_row(deviation, from, 0, to, size) / size;
+    float mean = self->is_centred ? sum_row(deviation, from, 0, to, size) / size : 0;
     double variance = sum_row(squared_deviation, from, mean, to, size) / size;
+    // In a nearly flat row the mean's own rounding error would pass for a signal, so measure it.
+    bool is_flat = variance < (double)mean * mean;
+    double error = is_flat ? sum_row(deviation, from, mean, to, size) / size : 0;
+    variance = MAX(0, variance - error * error);
     float factor = 1 / __builtin_sqrt(variance + self->epsilon);
     ROLLED
     for (u32 i = 0; i < size; i += LANES) {
-      Floats x = (load(from + i) - mean) * factor;
+      Floats x = (load(from + i) - mean - (float)error) * factor;
       if (self->scale) x *= load(self->scale + i);
       if (self->bias) x += load(self->bias + i);
       store_first(to + i, x, size - i);

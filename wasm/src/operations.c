@@ -1,5 +1,6 @@
 // The element-wise operations that maps and reductions are made of, named `operation_type`.
 #include "elementary.h"
+#include "packed.h"
 
 typedef u16 float16;
 typedef float float32;
@@ -111,6 +112,8 @@ VECTOR_FUNCTION(tanh, vector_tanh)
 VECTOR_FUNCTION(sigmoid, vector_sigmoid)
 VECTOR_FUNCTION(erf, vector_erf)
 VECTOR_FUNCTION(gelu, vector_gelu)
+VECTOR_FUNCTION(silu, vector_silu)
+VECTOR_FUNCTION(hard_swish, vector_hard_swish)
 
 #define CONVERSIONS_BETWEEN(A, B) \
   UNARY(A##_to_##B, A, B, a)      \
@@ -125,12 +128,31 @@ CONVERSIONS_BETWEEN(uint32, int64)
 CONVERSIONS_BETWEEN(uint32, uint64)
 CONVERSIONS_BETWEEN(int64, uint64)
 
-INLINE float widen_half(float16 half) {
-  i32 size = half & 0x7fff;
-  i32 rebiased = (size << 13) + 0x38000000;
-  i32 subnormal = BIT_CAST(i32, size * 0x1p-24f);
-  i32 bits = size < 0x400 ? subnormal : size < 0x7c00 ? rebiased : rebiased | 0x7f800000;
-  return BIT_CAST(float, bits | (u32)(half & 0x8000) << 16);
+INLINE void quantize(i32 *codes, const float *x, const float *scales, const i32 *zero_points,
+                     u32 count, float lowest) {
+  ROLLED
+  for (u32 i = 0; i < count; i += LANES) {
+    Floats steps = __builtin_elementwise_roundeven(load(x + i) / load(scales + i));
+    Floats code = (steps == steps ? steps : 0.0f) + to_floats(load_ints(zero_points + i));
+    code = clamp(code, hoisted(lowest), hoisted(lowest + 255)) + hoisted(ROUNDER);
+    Ints whole = BIT_CAST(Ints, code) - BIT_CAST(Ints, hoisted(ROUNDER));
+    store_first((float *)codes + i, BIT_CAST(Floats, whole), count - i);
+  }
+}
+
+OPERATION(quantize_int8) {
+  quantize(output, first, second, third, count, -128);
+}
+
+OPERATION(quantize_uint8) {
+  quantize(output, first, second, third, count, 0);
+}
+
+OPERATION(float16_to_float32) {
+  ROLLED
+  for (u32 i = 0; i < count; i += LANES) {
+    store_first((float *)output + i, load_float16((const float16 *)first + i), count - i);
+  }
 }
 
 INLINE float16 round_to_half(float x) {
@@ -141,5 +163,4 @@ INLINE float16 round_to_half(float x) {
   return bits | (BIT_CAST(u32, x) >> 16 & 0x8000);
 }
 
-UNARY(float16_to_float32, float16, float32, widen_half(a))
 UNARY(float32_to_float16, float32, float16, round_to_half(a))

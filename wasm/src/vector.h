@@ -1,4 +1,4 @@
-// The one place that knows the instruction set. Without SIMD, a vector has a single lane.
+// This and packed.h alone know the instruction set. Without SIMD, a vector has a single lane.
 //
 // Operators, `?:` included, work lane by lane, and a scalar stands for a vector of copies of it.
 // A load may run past the end of a tensor, as the host keeps memory there; a store may not.
@@ -33,6 +33,15 @@ INLINE float sum_lanes(Floats x) {
 INLINE float max_lanes(Floats x) {
   x = at_least(x, x.zwxy);
   return at_least(x, x.yxwz)[0];
+}
+
+INLINE Ints larger(Ints a, Ints b) {
+  return __builtin_elementwise_max(a, b);
+}
+
+INLINE i32 largest_lane(Ints x) {
+  x = larger(x, x.zwxy);
+  return larger(x, x.yxwz)[0];
 }
 
 INLINE void transpose(Floats rows[LANES]) {
@@ -73,6 +82,14 @@ INLINE float max_lanes(Floats x) {
   return x;
 }
 
+INLINE Ints larger(Ints a, Ints b) {
+  return MAX(a, b);
+}
+
+INLINE i32 largest_lane(Ints x) {
+  return x;
+}
+
 INLINE void transpose(Floats[LANES]) {}
 #endif
 
@@ -96,6 +113,23 @@ INLINE Floats now(Floats x) {
   return x;
 }
 
+enum { ZERO_COUNT = 640 };
+extern const float zeros[ZERO_COUNT];  // stands in for padding
+
+// Gives `x`, in a way that an engine cannot tell is constant. V8 rebuilds a vector constant at each
+// use, in four instructions; one that comes from memory is made once, ahead of the loop.
+INLINE Ints hoisted_ints(i32 x) {
+  return LANES > 1 ? *(const Ints *)zeros | x : x;
+}
+
+INLINE Floats hoisted(float x) {
+  return BIT_CAST(Floats, hoisted_ints(BIT_CAST(i32, x)));
+}
+
+INLINE Ints ints_now(Ints x) {
+  return BIT_CAST(Ints, now(BIT_CAST(Floats, x)));
+}
+
 // Keeps NaN, as `at_least` and `at_most` do for their first argument.
 INLINE Floats clamp(Floats x, Floats low, Floats high) {
   return at_most(at_least(x, low), high);
@@ -107,6 +141,21 @@ INLINE Floats load(const float *from) {
 
 INLINE void store(float *to, Floats x) {
   *(Floats *)to = x;
+}
+
+// Loads and spreads in one instruction, which takes three if the load comes early.
+INLINE Floats load_copies(const void *from) {
+  return now(*(const float *)from);
+}
+
+INLINE Ints load_ints(const void *from) {
+  Ints x;
+  __builtin_memcpy(&x, from, sizeof x);
+  return x;
+}
+
+INLINE void store_ints(void *to, Ints x) {
+  __builtin_memcpy(to, &x, sizeof x);
 }
 
 // Stores the first `count` lanes, or all if there are no more than that.
@@ -122,4 +171,13 @@ INLINE void store_first(float *to, Floats x, u32 count) {
 // `x` in the first `count` lanes, and `filler` in the rest.
 INLINE Floats keep_first(Floats x, u32 count, Floats filler) {
   return LANE_NUMBERS < (i32)count ? x : filler;
+}
+
+// The largest magnitude among whole vectors, or NaN if there is one: their bits order them so.
+INLINE float peak(const float *from, u32 count) {
+  Ints bits = 0;
+  ROLLED
+  for (u32 i = 0; i < count; i += LANES)
+    bits = larger(bits, load_ints(from + i) & hoisted_ints(INT32_MAX));
+  return BIT_CAST(float, largest_lane(bits));
 }

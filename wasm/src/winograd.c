@@ -1,15 +1,9 @@
 // The input and output transforms of Winograd's 3x3 convolution, for square tiles of 2 or 4 output
 // pixels. Between them, a batched product multiplies each of the (tile + 2)^2 planes
 // `[tile][channel]` by its transformed filter. An item is one tile.
-//
-// Tiles of 2 interpolate at 0, 1, -1 and infinity; tiles of 4 at 0, A, -A, B, -B and infinity.
-#include "epilogue.h"
-#include "window.h"
+#include "winograd.h"
 
-enum { MAX_TILE = 4, MAX_POINTS = MAX_TILE + 2, CHUNK = 64 };
-enum { CHANNEL_MULTIPLE = 4 };  // the host sends no other counts, so vectors are whole
-static_assert(CHANNEL_MULTIPLE % LANES == 0);
-static const float A = 0.75f, B = 1.5f;  // these lose fewer digits than the usual 1 and 2
+enum { CHUNK = 64 };
 
 typedef struct {
   float *pixels, *planes;
@@ -31,14 +25,16 @@ INLINE void to_points(const Floats *x, Floats *points, u32 tile) {
     points[3] = x[3] - x[1];
     return;
   }
-  Floats even_a = multiply_add(x[2], -B * B, x[4]), odd_a = multiply_add(x[1], -B * B, x[3]);
-  Floats even_b = multiply_add(x[2], -A * A, x[4]), odd_b = multiply_add(x[1], -A * A, x[3]);
-  points[0] = multiply_add(multiply_add(x[0], -B * B, x[2]), -A * A, even_a);
-  points[1] = multiply_add(odd_a, A, even_a);
-  points[2] = multiply_add(odd_a, -A, even_a);
-  points[3] = multiply_add(odd_b, B, even_b);
-  points[4] = multiply_add(odd_b, -B, even_b);
-  points[5] = multiply_add(odd_a, -A * A, multiply_add(x[3], -B * B, x[5]));
+  Floats even_a = multiply_add(x[2], hoisted(-B * B), x[4]),
+         odd_a = multiply_add(x[1], hoisted(-B * B), x[3]);
+  Floats even_b = multiply_add(x[2], hoisted(-A * A), x[4]),
+         odd_b = multiply_add(x[1], hoisted(-A * A), x[3]);
+  points[0] = multiply_add(multiply_add(x[0], hoisted(-B * B), x[2]), hoisted(-A * A), even_a);
+  points[1] = multiply_add(odd_a, hoisted(A), even_a);
+  points[2] = multiply_add(odd_a, hoisted(-A), even_a);
+  points[3] = multiply_add(odd_b, hoisted(B), even_b);
+  points[4] = multiply_add(odd_b, hoisted(-B), even_b);
+  points[5] = multiply_add(odd_a, hoisted(-A * A), multiply_add(x[3], hoisted(-B * B), x[5]));
 }
 
 INLINE void from_points(const Floats *points, Floats *y, u32 tile) {
@@ -50,17 +46,10 @@ INLINE void from_points(const Floats *points, Floats *y, u32 tile) {
   }
   Floats even_b = points[3] + points[4], odd_b = points[3] - points[4];
   y[0] = points[0] + even_a + even_b;
-  y[1] = multiply_add(odd_a, A, odd_b * B);
-  y[2] = multiply_add(even_a, A * A, even_b * (B * B));
-  y[3] = multiply_add(odd_a, A * A * A, multiply_add(odd_b, B * B * B, points[5]));
-}
-
-// The top left output pixel of a tile.
-INLINE Pixel tile_corner(const Transform *self, u32 item, u32 tile) {
-  u32 index = self->first_tile + item;
-  u32 across = divide_up(self->window.x.output_size, tile);
-  u32 down = divide_up(self->window.y.output_size, tile);
-  return (Pixel){index / across / down, index / across % down * tile, index % across * tile};
+  y[1] = multiply_add(odd_a, hoisted(A), odd_b * hoisted(B));
+  y[2] = multiply_add(even_a, hoisted(A * A), even_b * hoisted(B * B));
+  y[3] =
+      multiply_add(odd_a, hoisted(A * A * A), multiply_add(odd_b, hoisted(B * B * B), points[5]));
 }
 
 // Both transforms go along y and then along x, through a chunk of channels held in the first
@@ -70,7 +59,7 @@ typedef float Halfway[MAX_POINTS][MAX_POINTS][CHUNK];
 INLINE void transform_input_chunk(const Transform *self, u32 item, u32 channel, u32 tile) {
   const Window *window = &self->window;
   u32 size = tile + 2, width = MIN(CHUNK, window->channels - channel);
-  Pixel corner = tile_corner(self, item, tile);
+  Pixel corner = tile_corner(window, self->first_tile + item, tile);
   Halfway halfway;
   Floats values[MAX_POINTS], points[MAX_POINTS];
   ROLLED
@@ -121,7 +110,7 @@ INLINE void transform_output_chunk(const Transform *self, const Epilogue *epilog
       for (u32 row = 0; row < tile; row++) store(halfway[row][column] + c, values[row]);
     }
   }
-  Pixel corner = tile_corner(self, item, tile);
+  Pixel corner = tile_corner(window, self->first_tile + item, tile);
   u32 rows = MIN(tile, window->y.output_size - corner.y);
   u32 columns = MIN(tile, window->x.output_size - corner.x);
   EarlyEpilogue early = early_part(epilogue);
@@ -140,9 +129,9 @@ INLINE void transform_output_chunk(const Transform *self, const Epilogue *epilog
         if (column < columns) store(to, finish_early(early, values[column], bias));
       }
     }
-    for (u32 column = 0; column < columns && (epilogue->residual || epilogue->activation);
-         column++) {
-      finish_run(epilogue, self->pixels, offset + column * channels, width);
+    if (!epilogue->residual && !has_late_part(epilogue)) continue;
+    for (u32 column = 0; column < columns; column++, offset += channels) {
+      finish_run(epilogue, self->pixels + offset, offset, width);
     }
   }
 }

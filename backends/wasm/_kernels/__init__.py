@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from nnapi._compiler import program
+from nnapi._compiler.view import View
 from nnapi.backends.wasm._jobs import Encoded
-from nnapi.backends.wasm._kernels import axes, convolutions, maps, products
+from nnapi.backends.wasm._kernels import attention, axes, convolutions, maps, products, quantizing
 
 _ENCODERS: dict[type[program.Step], Callable[[Any], Encoded]] = {
     program.Map: maps.encode_map,
@@ -16,9 +17,21 @@ _ENCODERS: dict[type[program.Step], Callable[[Any], Encoded]] = {
     program.Scan: axes.encode_scan,
     program.Gather: axes.encode_gather,
     program.Scatter: axes.encode_scatter,
+    program.ScatterReduce: axes.encode_scatter_reduce,
+    program.Lookup: products.encode_lookup,
+    program.FitRange: quantizing.encode_fit_range,
+    program.Attention: attention.encode_attention,
     program.Softmax: axes.encode_softmax,
     program.Normalize: axes.encode_normalize,
 }
+
+
+def takes(step: program.Step) -> bool:
+    if isinstance(step, program.Conv):
+        return convolutions.takes_conv(step)
+    if isinstance(step, program.Lookup):  # a gather reads float32 rows faster, as they lie
+        return not (isinstance(step.table, View) and step.table.data_type == "float32")
+    return True
 
 
 def encode_step(step: program.Step) -> Encoded:

@@ -2,7 +2,16 @@
 
 import math
 
-from nnapi._compiler.program import Gather, Normalize, Pool, Reduce, Scan, Scatter, Softmax
+from nnapi._compiler.program import (
+    Gather,
+    Normalize,
+    Pool,
+    Reduce,
+    Scan,
+    Scatter,
+    ScatterReduce,
+    Softmax,
+)
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi._rounding import ceil_div
@@ -98,6 +107,21 @@ def encode_scatter(step: Scatter) -> Encoded:
     return "scatter", [copy_job(table, step.base), scatter]
 
 
+def encode_scatter_reduce(step: ScatterReduce) -> Encoded:
+    table, (count, inner) = View.of(step.output.buffer, step.base.shape), step.updates.shape
+    arguments = _abi.Accumulation(
+        combine=f"{step.op}_{table.data_type}",
+        table=table,
+        updates=step.updates,
+        indices=step.indices,
+        pick_count=count,
+        inner=inner,
+    )
+    items = ceil_div(inner, _abi.INDEXING_WIDTH)
+    job = _job("scatter_reduce", arguments, items, count * max(inner, 32), _tuning.SIMPLE_ELEMENT)
+    return "scatter_reduce", [copy_job(table, step.base), job]
+
+
 def _by_rows(kernel: str, rows: View, arguments: _abi.Struct) -> Encoded:
     return kernel, [_job(kernel, arguments, rows.shape[0], rows.size, _tuning.HARD_ELEMENT / 2)]
 
@@ -113,6 +137,7 @@ def encode_normalize(step: Normalize) -> Encoded:
         output=step.output,
         size=step.input.shape[1],
         epsilon=float(step.epsilon),
+        is_centred=step.centred,
         scale=step.scale,
         bias=step.bias,
     )

@@ -97,6 +97,8 @@ def _operations(step: Map, input_types: Sequence[str]) -> list[_Operation]:
             result = convert(value, data_type)
         elif op == "cast":
             result = convert(slots[0], data_type)
+        elif op == "quantize":
+            result = emit(f"quantize_{value}", slots, data_type)
         elif op == "narrow":
             result = convert(narrow(slots[0], value), data_type)
         else:

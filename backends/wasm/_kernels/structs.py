@@ -21,12 +21,14 @@ def encode_window(step: Conv | Pool, taps: Shape, channels: int) -> _abi.Window:
     return _abi.Window(y, x, channels)
 
 
-def encode_epilogue(epilogue: Epilogue, channels: int) -> _abi.Epilogue:
+def encode_epilogue(epilogue: Epilogue, channels: int | None = None) -> _abi.Epilogue:
+    """Given `channels`, a missing bias becomes that many zeros."""
     activation = epilogue.activation
     low, high = epilogue.bounds if activation == "clamp" else Epilogue.bounds
     return _abi.Epilogue(
-        bias=epilogue.bias or Packing("float32", (channels,)),
+        bias=epilogue.bias or (Packing("float32", (channels,)) if channels else None),
         residual=epilogue.residual,
+        gate=epilogue.gate,
         scale=float(epilogue.scale),
         low=float(low),
         high=float(high),

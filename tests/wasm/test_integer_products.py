@@ -1,0 +1,115 @@
+"""Products of 8-bit codes, which are exact."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.wasm import CHANNELS_LAST, Case, endings, finish
+
+byte_types = st.sampled_from(["uint8", "int8"])
+# Whether the input is quantized from float32, and the type of the output or what else ends it.
+forms = st.tuples(byte_types, st.booleans(), byte_types, st.one_of(byte_types, endings))
+
+
+def scalar(case, rank, value, data_type="float32"):
+    return case.given(np.full([1] * rank, value, data_type), constant=True)
+
+
+def operands(case, x_shape, w_shape, form):
+    """Scales are powers of two, so that the oracle's result is the only right one."""
+    x_type, is_float, w_type, _ = form
+    builder, rank = case.builder, len(x_shape)
+    x_coding = scalar(case, rank, 0.25), case.codes([1] * rank, x_type, constant=True)
+    if is_float:
+        x = case.given(case.integers(-600, 600, x_shape).astype(np.float32) / 8)
+        codes = builder.quantize_linear(x, *x_coding)
+    else:
+        codes = case.codes(x_shape, x_type)
+    by_column = [*[1] * (len(w_shape) - 1), w_shape[-1]]
+    w = builder.dequantize_linear(
+        case.codes(w_shape, w_type, constant=True),
+        case.given(np.float32(2.0 ** case.integers(-9, -6, by_column)), constant=True),
+        case.codes(by_column, w_type, constant=True),
+    )
+    return builder.dequantize_linear(codes, *x_coding), w
+
+
+def check(case, y, form, kernel):
+    ending, rank = form[3], len(y.shape)
+    if ending in ("uint8", "int8"):
+        y = case.builder.quantize_linear(y, scalar(case, rank, 2), scalar(case, rank, 33, ending))
+        case.check(y, kernel)
+    else:
+        case.check(finish(case, y, ending), kernel, rtol=2e-6, atol=1e-3 if ending else 0)
+
+
+@settings(max_examples=40)
+@given(
+    rows=st.sampled_from([1, 1, 2, 4, 8, 171]),
+    depth=st.sampled_from([1, 2, 7, 16, 37, 1283]),
+    columns=st.sampled_from([3, 8, 24, 70]),
+    form=forms,
+)
+def test_matmul(wasm_context, rows, depth, columns, form):
+    case = Case(wasm_context)
+    x, w = operands(case, (rows, depth), (depth, columns), form)
+    check(case, x @ w, form, "matvec_integer" if rows == 1 else "matmul_integer")
+
+
+@pytest.mark.parametrize("rows", [1, 6])
+def test_the_largest_codes_do_not_saturate_and_their_sum_does_not_round(case, rows):
+    """Either shows in what is left when the halves of the sum cancel."""
+    builder, weights = case.builder, np.full((8001, 9), 127, np.int8)
+    weights[4000:-1] = -127
+    one = scalar(case, 2, 1)
+    codes = case.given(np.full((rows, 8001), 255, np.uint8))
+    x = builder.dequantize_linear(codes, one, scalar(case, 2, 0, "uint8"))
+    w = builder.dequantize_linear(case.given(weights, True), one, scalar(case, 2, 0, "int8"))
+    np.testing.assert_array_equal(case.compute(x @ w), np.full((rows, 9), 255 * 127))
+
+
+pairs = st.tuples(st.integers(1, 2), st.integers(1, 2))
+paddings = st.lists(st.integers(0, 3), min_size=4, max_size=4)
+windows = st.fixed_dictionaries({"strides": pairs, "dilations": pairs, "padding": paddings})
+
+
+@settings(max_examples=25)
+@given(
+    taps=st.sampled_from([(1, 2), (3, 3)]),
+    channels=st.sampled_from([(2, 9), (3, 16), (33, 8), (150, 33)]),
+    groups=st.sampled_from([1, 1, 2]),
+    options=windows,
+    form=forms,
+)
+def test_conv(wasm_context, taps, channels, groups, options, form):
+    case, (inputs, outputs) = Case(wasm_context), channels
+    x, w = operands(case, (2, 6, 7, inputs * groups), (*taps, inputs, outputs * groups), form)
+    y = case.builder.conv2d(x, w, groups=groups, **options, **CHANNELS_LAST)
+    check(case, y, form, "conv_integer")
+
+
+@settings(max_examples=25)
+@given(st.sampled_from([(3, 3), (1, 2), (5, 5)]), st.sampled_from([2, 16, 27, 300]), windows, forms)
+def test_depthwise(wasm_context, taps, channels, options, form):
+    case = Case(wasm_context)
+    x, w = operands(case, (2, 9, 10, channels), (*taps, 1, channels), form)
+    y = case.builder.conv2d(x, w, groups=channels, **options, **CHANNELS_LAST)
+    check(case, y, form, "conv_depthwise_integer")
+
+
+@pytest.mark.parametrize("data_type", ["uint8", "int8"])
+def test_quantizing_rounds_to_even_saturates_and_takes_nan_as_zero(case, data_type):
+    x = case.given(np.float32([[0.25, 0.75, -0.25, -0.75, 1e30, -np.inf, np.nan, 63.3, 1]]))
+    coding = scalar(case, 2, 0.5), scalar(case, 2, 3, data_type)
+    low, high = np.iinfo(data_type).min, np.iinfo(data_type).max
+    expected = np.array([[3, 5, 3, 1, high, low, 3, min(130, high), 5]])
+    identity = case.given(np.eye(9, dtype=np.int8), constant=True)
+    w = case.builder.dequantize_linear(identity, scalar(case, 2, 2), scalar(case, 2, 0, "int8"))
+    in_product = (
+        case.builder.dequantize_linear(case.builder.quantize_linear(x, *coding), *coding) @ w
+    )
+    in_map = case.builder.quantize_linear(x, *coding)
+    results = case.context.compute(case.builder.build({"a": in_product, "b": in_map}), case.inputs)
+    np.testing.assert_array_equal(results["a"], expected - 3)
+    np.testing.assert_array_equal(results["b"], expected)
