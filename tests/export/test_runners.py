@@ -1,0 +1,158 @@
+"""The parts of the JavaScript runners, in Node.js."""
+
+import math
+
+import numpy as np
+import pytest
+
+from nnapi._compiler.view import View
+from nnapi._graph.data_types import DATA_TYPES
+from nnapi.backends._packing import Copy, Packing
+from nnapi.backends.browser._wire import describe_packing
+from support.browser import in_node
+from support.exports import tokens
+from support.onnx_models import assert_same, normal
+
+
+@pytest.fixture
+def runtime(exported):
+    (folder,) = exported.glob("runtime-*")
+    return folder
+
+
+def random_packing(random):
+    """Two copies of a permuted, sliced, reversed or broadcast view, with or without gaps."""
+    data_type = str(random.choice(DATA_TYPES))
+    shape = random.choice([1, 2, 3, 4, 8, 300], random.integers(1, 4), p=[0.19] * 5 + [0.05])
+    shape = shape.tolist() if math.prod(shape) < 3000 else [300]
+    source = View.holding(random.integers(1, 100, shape).astype(data_type))
+    for axis, size in enumerate(shape):
+        start, count, step = [(0, size, 1), (size - 1, size, -1), (size // 2, (size + 1) // 2, 1)][
+            random.choice(3, p=[0.6, 0.2, 0.2])
+        ]
+        source = source.slice(axis, start, count, step)
+    source = source.broadcast((int(random.integers(1, 3)), *source.shape))
+    padded = [size + int(random.random() < 0.2) for size in source.shape]
+    order = random.permutation(source.rank) if random.random() < 0.5 else range(source.rank)
+    target = View.in_order(data_type, padded, list(order))
+    scale = 0.1 if data_type == "float32" else 1
+    copies = (Copy(source, target.strides), Copy(source, target.strides, target.size, scale))
+    return Packing(data_type, (2, target.size), copies)
+
+
+def test_javascript_packs_as_numpy_does(runtime):
+    random = np.random.default_rng(0)
+    packings = [random_packing(random) for _ in range(200)]
+    mix = ((1, 0, 0, 0), (0.5, -0.5, 0.25, 2), (0, 0, 0, 0), (0, 3, 0, -1), (1, 1, 1, 0))
+    terms = View.holding(normal(700, 4).round()).permute((1, 0))
+    packings.append(Packing("float32", (5, 700), Packing.of(terms).copies, mix))
+    constants = []
+
+    def identify(buffer):
+        constants.append(buffer.constant.read().reshape(-1).view(np.uint8))
+        return len(constants) - 1
+
+    body = """
+        const { pack } = await import("./packing.js");
+        return Promise.all(packings.map(async (packing) => {
+            const data = new Uint8Array(packing.bytes).fill(255);
+            await pack(packing, async (id) => constants[id].data, () => data);
+            return { data, shape: [data.length], dataType: "uint8" };
+        }));"""
+    described = [describe_packing(packing, identify) for packing in packings]
+    results = in_node(runtime, body, packings=described, constants=constants)
+    for packing, result in zip(packings, results, strict=True):
+        np.testing.assert_array_equal(result.view(packing.data_type), packing.array().ravel())
+
+
+def test_the_heap_reuses_what_is_freed_and_says_when_it_is_full(runtime):
+    body = """
+        const { Heap } = await import("./wasm-memory.js");
+        const heap = new Heap(new WebAssembly.Memory({ initial: 1, maximum: 4 }), 100);
+        const blocks = [1, 64, 65, 1, 1].map((bytes) => heap.allocate(bytes));
+        for (const index of [1, 3, 2]) heap.free(blocks[index]);
+        blocks.push(heap.allocate(256), heap.allocate(100_000));
+        const error = await rejection((async () => heap.allocate(200_000))());
+        return [blocks.map(({ address }) => address), error];"""
+    addresses, error = in_node(runtime, body)
+    assert addresses == [128, 192, 256, 384, 448, 192, 512]
+    assert error == "OperationError: out of WASM memory: it cannot grow to 300,608 bytes"
+
+
+OPEN = """
+    const { readFileSync, readdirSync } = await import("node:fs");
+    const { inflateSync } = await import("node:zlib");
+    const { openWasm } = await import("./wasm.js");
+    const { constantReader } = await import("./weights.js");
+    const read = (stem) => new Uint8Array(readFileSync(`../data/${
+        readdirSync("../data").find((name) => name.replace(/-\\w+\\.\\w+$/, "") === stem)}`));
+    const { plans, constants } = JSON.parse(inflateSync(read("wasm-plans")));
+    const constant = constantReader(constants, [read("weights")]);
+    const open = (variant, threads) => openWasm({ binary: async (it) => read(it), variant, threads });
+    const ids = new Uint8Array(inputs.ids.data.buffer);
+    const states = ({ buffer }) =>
+        ({ states: { data: new Float32Array(buffer), shape: [1, 4, 72], dataType: "float32" } });
+"""
+
+
+def test_every_binary_runs_the_same_plan_on_arrays_and_on_tensors(runtime):
+    body = f"""{OPEN}
+        const results = [];
+        for (const variant of ["scalar", "simd", "simd-threads"]) {{
+            const runner = await open(variant, 2);
+            const graph = await runner.build(plans[0].plan, constant);
+            const [input, output] = [await runner.allocate(32), await runner.allocate(1152)];
+            await runner.write(input, ids);
+            await graph.run([input], [output]);
+            results.push(states(await runner.read(output)), states((await graph.compute([ids]))[0]));
+            runner.close();
+        }}
+        return results;"""
+    first, *others = in_node(runtime, body, inputs=tokens(4))
+    assert np.abs(first["states"]).max() > 0.5
+    for other in others:
+        assert_same(other, first)
+
+
+def test_graphs_share_weights_until_the_last_is_released(runtime):
+    body = f"""{OPEN}
+        const runner = await open("simd");
+        const counts = [];
+        const build = (index) => {{
+            counts.push(0);
+            return runner.build(plans[index].plan, (id) => (counts[counts.length - 1]++, constant(id)));
+        }};
+        const graphs = [await build(0), await build(0)];
+        for (const graph of graphs) graph.release();
+        const failed = await rejection(runner.build(plans[0].plan, () => Promise.reject(Error("no"))));
+        await build(0);
+        return [counts, failed];"""
+    assert in_node(runtime, body, inputs=tokens(4)) == [[2, 0, 2], "Error: no"]
+
+
+def test_a_kernel_that_traps_loses_the_runner(runtime):
+    body = f"""{OPEN}
+        const runner = await open("simd-threads", 2);
+        const graph = await runner.build(plans[0].plan, constant);
+        const outside = {{ address: 2 ** 31, bytes: 1152 }};
+        const errors = [await rejection(graph.run([outside], [outside]))];
+        errors.push(await rejection(graph.compute([ids])), `LostError: ${{await runner.lost}}`);
+        runner.close();
+        return errors;"""
+    errors = in_node(runtime, body, inputs=tokens(4))
+    assert errors == ["LostError: a WASM kernel failed: memory access out of bounds"] * 3
+
+
+def test_the_best_binary_that_the_features_allow_is_chosen(runtime):
+    body = """
+        const { chooseVariant } = await import("./wasm-detection.js");
+        const lacking = [[], ["threads"], ["relaxed_simd"], ["shared_memory"], ["simd"]];
+        const reasons = (names) => Object.fromEntries(names.map((name) => [name, `no ${name}`]));
+        return [
+            ...lacking.map((names) => chooseVariant(reasons(names)).variant),
+            await rejection((async () => chooseVariant(reasons(["simd"]), "simd"))()),
+        ];"""
+    assert in_node(runtime, body) == [
+        *("relaxed-simd-threads", "relaxed-simd-threads", "simd-threads", "simd", "scalar"),
+        'NotSupportedError: the WASM binary "simd" cannot run here, as no simd',
+    ]

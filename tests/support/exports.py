@@ -1,0 +1,52 @@
+"""Small models to export, and the JavaScript that runs an export."""
+
+import numpy as np
+
+from support.onnx_models import integers, normal, parse
+
+HOSTILE = "</script></title><img src=x onerror=alert(1)>\"'`${1}\\\u2028 */ {{7*7}} 名"
+
+LOAD = "const { load } = await import('./model.js');"
+RUN = f"""{LOAD}
+    const model = await load(options);
+    const outputs = [];
+    for (const each of inputs) outputs.push(await model.run(each));
+    return {{ backend: model.backend, info: model.info, outputs }};"""
+
+
+def encoder(vocabulary=50, width=64):
+    """From token ids to states, with a batch size and a length."""
+    return parse(
+        """encoder (int64[batch, length] ids) => (float[batch, length, ?] states) {
+            embedded = Gather(table, ids)
+            mixed = MatMul(embedded, weights)
+            states = Tanh(mixed)
+        }""",
+        table=normal(vocabulary, width),
+        weights=normal(width, width + 8) / 8,
+    )
+
+
+def tokens(length):
+    return {"ids": integers(0, 50, 1, length)}
+
+
+def contents(folder):
+    """Every file and subfolder, hidden ones too."""
+    return {
+        path.relative_to(folder).as_posix(): path.is_file() and path.read_bytes()
+        for path in folder.rglob("*")
+    }
+
+
+def weight_files(folder):
+    return sorted(folder.glob("data/weights-*"))
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-4])
+
+
+def make_stale(path):
+    """As after more training: the same size, with other values."""
+    path.write_bytes(np.frombuffer(path.read_bytes(), np.uint8)[::-1].tobytes())
