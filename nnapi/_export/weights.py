@@ -7,16 +7,24 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from nnapi._compiler.passes.fold_constants import Recipe
+from nnapi._compiler.expression import Instruction
+from nnapi._compiler.recipe import Recipe
 from nnapi._compiler.view import Buffer
 from nnapi._export.folder import Draft
+from nnapi._graph.data_types import integer_range
 from nnapi.backends._packing import Packing
 from nnapi.backends.browser._wire import Json, describe_packing
 
 _BLOCK_BYTES = 4_000_000  # a page packs one block while the next ones arrive
 _ALIGNMENT = 8
 _SAMPLE_BYTES = 1 << 16
-_TYPES_IN_JAVASCRIPT = ("float32", "int32", "uint32")  # that weights.js computes in
+
+# What recipes.js computes.
+_TYPES = ("float32", "int32", "uint32")
+_OPERATIONS = (
+    *("load", "literal", "cast", "narrow", "quantize", "select"),
+    *("add", "sub", "mul", "div", "neg", "sqrt", "eq", "ne", "lt", "le"),
+)
 
 
 class Weights:
@@ -73,7 +81,7 @@ class Weights:
                 (describe_packing(Packing.of(view), self._number), view.data_type)
                 for view in recipe.views
             ],
-            "code": () if _is_copy(recipe, data_type) else recipe.code,
+            "code": [] if _is_copy(recipe, data_type) else list(map(_instruction, recipe.code)),
             "dataType": data_type,
         }
 
@@ -111,14 +119,20 @@ def _is_copy(recipe: Recipe, data_type: str) -> bool:
 
 
 def _computable(buffer: Buffer) -> Recipe | None:
-    """The constant's recipe, if weights.js can follow it."""
+    """The constant's recipe, if recipes.js can follow it."""
     recipe = buffer.constant
     if not isinstance(recipe, Recipe):
         return None
     if _is_copy(recipe, buffer.data_type):
         return recipe
-    is_plain = all(it.data_type in _TYPES_IN_JAVASCRIPT for it in recipe.code)
-    return recipe if is_plain and buffer.data_type != "float16" else None
+    is_known = all(it.op in _OPERATIONS and it.data_type in _TYPES for it in recipe.code)
+    return recipe if is_known else None
+
+
+def _instruction(instruction: Instruction) -> Instruction:
+    if instruction.op == "quantize":
+        return instruction._replace(value=integer_range(instruction.value))
+    return instruction
 
 
 def _bytes_of(buffer: Buffer) -> memoryview:

@@ -2,7 +2,8 @@
 
 import { download } from "./download.js";
 import { messageOf } from "./runner.js";
-import { ARRAYS, halfToFloat } from "./tensors.js";
+import { ARRAYS } from "./tensors.js";
+import { halfToFloat } from "./float16.js";
 
 /** @import { Backend, LoadOptions, Model, Output } from "./api.js" */
 /** @import { Stored } from "./manifest.js" */

@@ -40,6 +40,7 @@ export async function pack({ bytes, copies, hasGaps, mix }, constant, getTarget)
   if (hasGaps) filled.fill(0);
   for (const copy of copies) makeCopy(copy, sources[ids.indexOf(copy.constant)], filled);
   if (mix) multiply(mix, viewAs(Float32Array, filled), viewAs(Float32Array, target));
+  return target;
 }
 
 /**

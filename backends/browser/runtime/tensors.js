@@ -31,14 +31,6 @@ const quoted = JSON.stringify;
 /** @param {readonly number[]} shape */
 const elementCount = (shape) => shape.reduce((count, size) => count * size, 1);
 
-/** @param {number} bits */
-export function halfToFloat(bits) {
-  const [exponent, fraction] = [(bits >> 10) & 31, bits & 1023];
-  const sign = bits & 0x8000 ? -1 : 1;
-  if (exponent === 31) return fraction ? Number.NaN : sign * Number.POSITIVE_INFINITY;
-  return sign * (exponent ? 1024 + fraction : 2 * fraction) * 2 ** (exponent - 25);
-}
-
 /**
  * The index of the size that takes these inputs, and copies of them for its plan.
  * @param {Size[]} sizes
