@@ -8,7 +8,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from nnapi._compiler.expression import Instruction
-from nnapi._compiler.recipe import Recipe
+from nnapi._compiler.passes.fold_constants import Recipe
 from nnapi._compiler.view import Buffer
 from nnapi._export.folder import Draft
 from nnapi._graph.data_types import integer_range

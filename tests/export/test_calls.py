@@ -92,12 +92,13 @@ def test_runs_may_overlap_and_reuse_their_arrays(exported):
         assert_same(outputs, reference(encoder(), {"ids": np.full((1, 4), token)}))
 
 
-def test_a_profile_names_each_step(exported):
-    steps = in_node(exported, f"{LOAD} return (await load()).profile({{ ids }})", **tokens(16))
-    (product,) = [step for step in steps if step["flops"]]
-    assert "MatMul" in product["nodes"]
-    assert product["flops"] == 2 * 16 * 64 * 72
-    assert product["seconds"] > 0
+def test_a_profile_names_each_step(wasm, tmp_path):
+    builder = nnapi.MLGraphBuilder(wasm)
+    y = builder.matmul(builder.input("x", [3, 5]), builder.constant(normal(5, 7)), label="dense")
+    nnapi.export(builder.build({"y": y}), tmp_path)
+    (step,) = in_node(tmp_path, f"{LOAD} return (await load()).profile({{ x }})", x=normal(3, 5))
+    assert (step["nodes"], step["flops"]) == ("dense", 2 * 3 * 5 * 7)
+    assert step["seconds"] > 0
 
 
 def test_the_types_that_only_onnx_has(tmp_path):

@@ -1,6 +1,7 @@
 """Exports in Chromium."""
 
 import re
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -25,19 +26,25 @@ from support.exports import (
 )
 from support.onnx_models import assert_same, normal, parse, reference
 
-PHONE = {"viewport": {"width": 340, "height": 700}}
+PHONE = {"width": 340, "height": 700}
+
+
+@pytest.fixture(scope="module")
+def phone(chromium):
+    with opened(chromium, "about:blank", viewport=PHONE) as page:
+        yield page
 
 
 @pytest.fixture
-def visit(chromium):
+def visit(phone):
+    """Each visit has a server, and so a cache, of its own."""
     with ExitStack() as stack:
 
-        def visit(folder, name="blank.html", *, isolated=True, host="127.0.0.1", **options):
+        def visit(folder, name="blank.html", *, isolated=True, host="127.0.0.1"):
             server = stack.enter_context(serving(folder, isolated=isolated))
-            url = f"http://{host}:{server.server_port}/{name}"
-            page = stack.enter_context(opened(chromium, url, **options))
-            page.fetched = server.fetched
-            return page
+            phone.goto(f"http://{host}:{server.server_port}/{name}")
+            phone.fetched = server.fetched
+            return phone
 
         yield visit
 
@@ -59,7 +66,9 @@ def test_both_backends_run_and_say_why(isolated, exported, visit):
     info = automatic["info"]
     assert info["reasons"].pop("webgpu").endswith("is software")
     assert (info["variant"], info["threads"]) == ("relaxed-simd-threads", 3 if isolated else 1)
-    assert info["reasons"] == ({} if isolated else {"threads": "the page is not cross-origin isolated"})
+    assert info["reasons"] == (
+        {} if isolated else {"threads": "the page is not cross-origin isolated"}
+    )
 
 
 def test_every_type_crosses_both_backends(wasm, visit, tmp_path):
@@ -79,21 +88,37 @@ def test_every_type_crosses_both_backends(wasm, visit, tmp_path):
 
 def test_the_page_stays_alive_during_a_run_and_destroy_ends_it(wasm, visit, tmp_path):
     builder = nnapi.MLGraphBuilder(wasm)
-    x = builder.expand(builder.input("x", [1]), [3000, 3000])
-    for _ in range(100):  # minutes of work
+    x = builder.expand(builder.input("x", [1]), [2000, 2000])
+    for _ in range(100):  # far more work than the test waits for
         x = builder.matmul(x, x)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nnapi._export.writer.write_reference", lambda *_: {"tolerance": 0})
         nnapi.export(builder.build({"y": x}), tmp_path)
     page = visit(tmp_path)
     start = f"""{LOAD}
-        globalThis.model = await load({{ backend: "wasm", threads: 2 }});
+        globalThis.model = await load({{ backend: "wasm", threads: 1 }});
         globalThis.running = rejection(model.run({{ x }}));
-        return Promise.race([running, new Promise((resolve) => setTimeout(resolve, 100, "alive"))]);"""
+        const timer = new Promise((resolve) => setTimeout(resolve, 100, "alive"));
+        return Promise.race([running, timer]);"""
     assert in_page(page, start, x=normal(1)) == "alive"
-    with page.workers[0].expect_event("close"):
-        error = in_page(page, "model.destroy(); return running")
+    error = in_page(page, "model.destroy(); return running")
     assert error == "InvalidStateError: the model was destroyed"
+
+
+def test_destroy_ends_every_thread(exported, visit, chromium):
+    def workers():
+        targets = chromium.new_browser_cdp_session().send("Target.getTargets")["targetInfos"]
+        return sum(it["type"] == "worker" and it["url"].startswith(origin) for it in targets)
+
+    page = visit(exported)
+    origin = page.url.removesuffix("blank.html")
+    in_page(page, f"{LOAD} globalThis.model = await load({{ backend: 'wasm', threads: 3 }})")
+    assert workers() == 3
+    in_page(page, "model.destroy()")
+    deadline = time.monotonic() + 30
+    while workers():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_a_lost_device_is_named_at_every_later_run(exported, visit):
@@ -157,14 +182,14 @@ def test_the_check_page_fits_a_phone_and_keeps_names_as_text(visit, tmp_path):
     path = tmp_path / "<img src=x>&amp;.onnx"
     path.write_bytes(model.SerializeToString())
     nnapi.export(path, tmp_path / "out", {HOSTILE: [3, 200_000]})
-    page = visit(tmp_path / "out", "index.html", isolated=False, **PHONE)
+    page = visit(tmp_path / "out", "index.html", isolated=False)
     assert verdict(page) == "The model works on this device. WASM agrees. WebGPU agrees."
     assert page.locator("h1").text_content() == path.name
-    label, error, time = page.locator("#webgpu td").all_text_contents()[:3]
-    assert (label, error, time[-1]) == (f"{HOSTILE}=3", "0", "s")
+    label, error, duration = page.locator("#webgpu td").all_text_contents()[:3]
+    assert (label, error, duration[-1]) == (f"{HOSTILE}=3", "0", "s")
     assert "no: the page is not cross-origin isolated" in page.locator("#wasm").text_content()
     assert page.locator("img").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
 def test_the_check_page_shows_a_wrong_backend_and_one_with_no_plan(visit, tmp_path, monkeypatch):
@@ -179,4 +204,6 @@ def test_the_check_page_shows_a_wrong_backend_and_one_with_no_plan(visit, tmp_pa
     nnapi.export(encoder(), tmp_path, {"length": 4})
     page = visit(tmp_path, "index.html")
     assert verdict(page).endswith("a problem on this device. WASM differs. WebGPU is unavailable.")
-    assert "not exported for webgpu: a tensor is too large" in page.locator("#webgpu").text_content()
+    assert (
+        "not exported for webgpu: a tensor is too large" in page.locator("#webgpu").text_content()
+    )

@@ -88,7 +88,7 @@ OPEN = """
         readdirSync("../data").find((name) => name.replace(/-\\w+\\.\\w+$/, "") === stem)}`));
     const { plans, constants } = JSON.parse(inflateSync(read("wasm-plans")));
     const constant = constantReader(constants, [read("weights")]);
-    const open = (variant, threads) => openWasm({ binary: async (it) => read(it), variant, threads });
+    const open = (variant, threads) => openWasm({ binary: read, variant, threads });
     const ids = new Uint8Array(inputs.ids.data.buffer);
     const states = ({ buffer }) =>
         ({ states: { data: new Float32Array(buffer), shape: [1, 4, 72], dataType: "float32" } });
@@ -104,7 +104,7 @@ def test_every_binary_runs_the_same_plan_on_arrays_and_on_tensors(runtime):
             const [input, output] = [await runner.allocate(32), await runner.allocate(1152)];
             await runner.write(input, ids);
             await graph.run([input], [output]);
-            results.push(states(await runner.read(output)), states((await graph.compute([ids]))[0]));
+            results.push(...[await runner.read(output), ...await graph.compute([ids])].map(states));
             runner.close();
         }}
         return results;"""
@@ -118,14 +118,15 @@ def test_graphs_share_weights_until_the_last_is_released(runtime):
     body = f"""{OPEN}
         const runner = await open("simd");
         const counts = [];
-        const build = (index) => {{
-            counts.push(0);
-            return runner.build(plans[index].plan, (id) => (counts[counts.length - 1]++, constant(id)));
+        const {{ plan }} = plans[0];
+        const build = () => {{
+            const index = counts.push(0) - 1;
+            return runner.build(plan, (id) => (counts[index]++, constant(id)));
         }};
-        const graphs = [await build(0), await build(0)];
+        const graphs = [await build(), await build()];
         for (const graph of graphs) graph.release();
-        const failed = await rejection(runner.build(plans[0].plan, () => Promise.reject(Error("no"))));
-        await build(0);
+        const failed = await rejection(runner.build(plan, () => Promise.reject(Error("no"))));
+        await build();
         return [counts, failed];"""
     assert in_node(runtime, body, inputs=tokens(4)) == [[2, 0, 2], "Error: no"]
 

@@ -43,9 +43,11 @@ def exported(request, tmp_path_factory):
 def test_it_matches_onnx_runtime_for_a_small_download(exported, runner, isolated, chromium):  # noqa: F811
     path, folder, inputs = exported
     inputs = inputs if runner == "wasm" else inputs[:1]  # the GPU may be software
-    with serving(folder, isolated=isolated) as server:
-        with opened(chromium, f"{server.url}/blank.html") as page:
-            results = in_page(page, RUN, options={"backend": runner}, inputs=inputs)["outputs"]
+    with (
+        serving(folder, isolated=isolated) as server,
+        opened(chromium, f"{server.url}/blank.html") as page,
+    ):
+        results = in_page(page, RUN, options={"backend": runner}, inputs=inputs)["outputs"]
     for given, outputs in zip(inputs, results, strict=True):
         for name, expected in reference(path, given).items():
             np.testing.assert_allclose(outputs[name], expected, rtol=0, atol=1e-4, strict=True)

@@ -14,16 +14,16 @@ RUN = f"""{LOAD}
     return {{ backend: model.backend, info: model.info, outputs }};"""
 
 
-def encoder(vocabulary=50, width=64):
-    """From token ids to states, with a batch size and a length."""
+def encoder(vocabulary=50, width=72):
+    """From token ids to states. It has no product, whose shader is slow to compile in software."""
     return parse(
         """encoder (int64[batch, length] ids) => (float[batch, length, ?] states) {
             embedded = Gather(table, ids)
-            mixed = MatMul(embedded, weights)
+            mixed = Mul(embedded, weights)
             states = Tanh(mixed)
         }""",
         table=normal(vocabulary, width),
-        weights=normal(width, width + 8) / 8,
+        weights=normal(width),
     )
 
 

@@ -1,9 +1,9 @@
 // An export's index.html: runs the model on each backend, against saved reference outputs.
 
 import { download } from "./download.js";
+import { halfToFloat } from "./float16.js";
 import { messageOf } from "./runner.js";
 import { ARRAYS } from "./tensors.js";
-import { halfToFloat } from "./float16.js";
 
 /** @import { Backend, LoadOptions, Model, Output } from "./api.js" */
 /** @import { Stored } from "./manifest.js" */
