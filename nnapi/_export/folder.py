@@ -1,6 +1,5 @@
 """Writes an export's folder, whole or not at all, and touches no file that it did not write."""
 
-import base64
 import hashlib
 import json
 import os
@@ -41,11 +40,10 @@ class Draft:
         pieces = []
         for start in range(0, len(whole), size):
             piece = whole[start : start + size]
-            digest = hashlib.sha256(piece).digest()
-            path = f"{_DATA}/{stem}-{digest.hex()[:16]}.{suffix}"
+            path = f"{_DATA}/{stem}-{hashlib.sha256(piece).hexdigest()[:16]}.{suffix}"
             self.write(path, piece)
-            sha256 = base64.b64encode(digest).decode()
-            pieces.append({"name": path, "url": path, "bytes": len(piece), "sha256": sha256})
+            checksum = zlib.crc32(piece)
+            pieces.append({"name": path, "url": path, "bytes": len(piece), "crc32": checksum})
         return {"pieces": pieces, "isDeflated": deflate}
 
 

@@ -19,7 +19,7 @@ _BLOCK_BYTES = 4_000_000  # a page packs one block while the next ones arrive
 _ALIGNMENT = 8
 _SAMPLE_BYTES = 1 << 16
 
-# What recipes.js computes.
+# What constants.js computes.
 _TYPES = ("float32", "int32", "uint32")
 _OPERATIONS = (
     *("load", "literal", "cast", "narrow", "quantize", "select"),
@@ -119,7 +119,7 @@ def _is_copy(recipe: Recipe, data_type: str) -> bool:
 
 
 def _computable(buffer: Buffer) -> Recipe | None:
-    """The constant's recipe, if recipes.js can follow it."""
+    """The constant's recipe, if constants.js can follow it."""
     recipe = buffer.constant
     if not isinstance(recipe, Recipe):
         return None

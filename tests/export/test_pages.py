@@ -1,6 +1,5 @@
 """Exports in Chromium."""
 
-import re
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -152,13 +151,10 @@ def test_a_damaged_piece_is_named(damage, message, copied, visit):
     assert error.startswith(f"OperationError: data/{path.name} {message}")
 
 
-def test_plain_http_runs_on_wasm_and_still_checks_the_weights(copied, visit):
-    result = in_page(visit(copied, host=INSECURE_HOST), RUN, options={}, inputs=[tokens(4)])
+def test_plain_http_runs_on_wasm(exported, visit):
+    result = in_page(visit(exported, host=INSECURE_HOST), RUN, options={}, inputs=[tokens(4)])
     assert result["info"]["reasons"]["webgpu"] == "WebGPU needs HTTPS or localhost"
     assert_same(result["outputs"][0], reference(encoder(), tokens(4)))
-    make_stale(path := weight_files(copied)[0])
-    error = in_page(visit(copied, host=INSECURE_HOST), f"{LOAD} return rejection(load())")
-    assert re.match(f"OperationError: data/{path.name} .* stale", error)
 
 
 def test_a_missing_worker_is_named(copied, visit):

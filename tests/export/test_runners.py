@@ -83,7 +83,7 @@ OPEN = """
     const { readFileSync, readdirSync } = await import("node:fs");
     const { inflateSync } = await import("node:zlib");
     const { openWasm } = await import("./wasm.js");
-    const { constantReader } = await import("./weights.js");
+    const { constantReader } = await import("./constants.js");
     const read = (stem) => new Uint8Array(readFileSync(`../data/${
         readdirSync("../data").find((name) => name.replace(/-\\w+\\.\\w+$/, "") === stem)}`));
     const { plans, constants } = JSON.parse(inflateSync(read("wasm-plans")));

@@ -1,8 +1,8 @@
 // Loads an exported model onto a runner and runs it, answering the calls of model.js in order.
 
+import { constantReader } from "./constants.js";
 import { download } from "./download.js";
 import { failure, messageOf } from "./runner.js";
-import { constantReader, downloadWeights } from "./weights.js";
 
 /** @import { Manifest } from "./manifest.js" */
 /** @import { Thread } from "./platform.js" */
@@ -16,6 +16,8 @@ import { constantReader, downloadWeights } from "./weights.js";
 export class Loader {
   /** @type {{graph: Graph<unknown>, steps: StepName[]}[]} */
   #sizes = [];
+  /** @type {((data: Bytes) => void)[]} For each block of weights. */
+  #receivers = [];
   #queue = Promise.resolve();
   #openers;
   #post;
@@ -26,8 +28,10 @@ export class Loader {
     this.#post = post;
   }
 
-  /** @param {{method: "load" | "run" | "profile", values: unknown[]}} call */
+  /** @param {{method: "load" | "run" | "profile" | "receive", values: any[]}} call */
   answer({ method, values }) {
+    // A block gets no answer, and skips the queue, where `load` is waiting for it.
+    if (method === "receive") return this.#receivers[values[0]](values[1]);
     this.#queue = this.#queue.then(async () => {
       try {
         const { result, transfer } = await /** @type {Method} */ (this[method])(...values);
@@ -41,8 +45,9 @@ export class Loader {
 
   /** @param {Manifest} manifest @param {Choices} choices */
   async load(manifest, choices) {
-    const blocks = downloadWeights(manifest.weights, (progress) => this.#post({ progress }));
+    const blocks = manifest.weights.map(() => new Promise((it) => this.#receivers.push(it)));
     const [result] = await Promise.all([this.#startBest(manifest, choices, blocks), ...blocks]);
+    this.#receivers = []; // or they would keep the blocks in memory
     return { result };
   }
 

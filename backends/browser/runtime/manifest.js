@@ -7,7 +7,7 @@
  * @property {string} name Its path within the export.
  * @property {string} url
  * @property {number} bytes
- * @property {string} sha256 In base64.
+ * @property {number} crc32
  */
 
 /** @typedef {{pieces: Piece[], isDeflated: boolean}} Stored Bytes, in one file or several. */

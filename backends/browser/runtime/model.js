@@ -1,5 +1,7 @@
-// An exported model, as a page sees it. All the work is done by loader.js, in a worker.
+// An exported model, as a page sees it. This thread downloads the weights, so that they arrive while
+// the worker starts and packs. The rest is done by loader.js, in the worker.
 
+import { downloadWeights } from "./download.js";
 import { FORMAT } from "./manifest.js";
 import { startThread } from "./platform.js";
 import { failure } from "./runner.js";
@@ -8,6 +10,7 @@ import { finishOutputs, prepareInputs } from "./tensors.js";
 /** @import { LoadOptions, Model } from "./api.js" */
 /** @import { Manifest } from "./manifest.js" */
 /** @import { Thread } from "./platform.js" */
+/** @import { Bytes } from "./runner.js" */
 
 /** @typedef {(onMessage: (message: any) => void, onFailure: (cause: string) => void) => Thread} Start */
 
@@ -29,11 +32,8 @@ export async function loadModel(manifest, options = {}, start = startWorker) {
     throw failure("NotSupportedError", `${problem}; export the model again`);
   }
   const { onProgress, ...choices } = checkedOptions(options, Object.keys(manifest.backends));
-  const worker = new Connection(start, onProgress);
-  const { backend, info } = await worker.call("load", [manifest, choices]).catch((error) => {
-    worker.close(error);
-    throw error;
-  });
+  const worker = new Connection(start);
+  const { backend, info } = await loadInto(worker, manifest, choices, onProgress);
 
   /** @param {string} method @param {Parameters<Model["run"]>[0]} inputs */
   async function send(method, inputs) {
@@ -51,6 +51,26 @@ export async function loadModel(manifest, options = {}, start = startWorker) {
     profile: (inputs) => send("profile", inputs).then(([, steps]) => steps),
     destroy: () => worker.close(failure("InvalidStateError", "the model was destroyed")),
   };
+}
+
+/**
+ * @param {Connection} worker @param {Manifest} manifest @param {object} choices
+ * @param {NonNullable<LoadOptions["onProgress"]>} onProgress
+ */
+async function loadInto(worker, manifest, choices, onProgress) {
+  const downloads = new AbortController();
+  const loading = worker.call("load", [manifest, choices]);
+  async function sendWeights() {
+    const blocks = downloadWeights(manifest.weights, onProgress, downloads.signal);
+    await Promise.all(blocks.map(async (block, index) => worker.sendBlock(index, await block)));
+  }
+  try {
+    return (await Promise.all([loading, sendWeights()]))[0];
+  } catch (error) {
+    downloads.abort();
+    worker.close(/** @type {Error} */ (error));
+    throw error;
+  }
 }
 
 /** @param {LoadOptions} options @param {string[]} backends */
@@ -80,10 +100,10 @@ class Connection {
   #ended;
   #thread;
 
-  /** @param {Start} start @param {NonNullable<LoadOptions["onProgress"]>} onProgress */
-  constructor(start, onProgress) {
+  /** @param {Start} start */
+  constructor(start) {
     this.#thread = start(
-      (message) => (message.progress ? onProgress(message.progress) : this.#settle(message)),
+      (answer) => this.#settle(answer),
       (cause) => this.close(failure("LostError", `the model's worker failed: ${cause}`)),
     );
   }
@@ -100,6 +120,11 @@ class Connection {
     this.#thread.post({ method, values }, transfer);
     this.#thread.keepAlive(true);
     return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));
+  }
+
+  /** @param {number} index @param {Bytes} data */
+  sendBlock(index, data) {
+    this.#thread.post({ method: "receive", values: [index, data] }, [data.buffer]);
   }
 
   /** @param {Error} reason */

@@ -1,4 +1,5 @@
-// Computes a folded constant from others, exactly as nnapi/_compiler/recipe.py does.
+// An export's constants: most are downloaded, and the rest are computed from those, exactly as
+// nnapi/_compiler/recipe.py does.
 
 import { floatToHalf, halfToFloat, roundEven } from "./float16.js";
 import { pack, viewAs } from "./packing.js";
@@ -6,7 +7,7 @@ import { ARRAYS } from "./tensors.js";
 
 /** @import { DataType } from "./api.js" */
 /** @import { Packing } from "./packing.js" */
-/** @import { ConstantReader } from "./runner.js" */
+/** @import { Bytes, ConstantReader } from "./runner.js" */
 
 /**
  * @typedef {object} Recipe
@@ -15,6 +16,7 @@ import { ARRAYS } from "./tensors.js";
  * @property {DataType} dataType
  */
 
+/** @typedef {[block: number, offset: number, bytes: number] | Recipe} Source */
 /** @typedef {Float32Array | Int32Array | Uint32Array} Values */
 /** @typedef {(a: number, b: number, c: number) => number} Operation */
 
@@ -46,8 +48,20 @@ const NARROWINGS = {
 /** @type {Float32Array | undefined} */
 let halves;
 
+/** @param {Record<number, Source>} sources @param {Promise<Bytes>[]} blocks */
+export function constantReader(sources, blocks) {
+  /** @type {ConstantReader} */
+  const constant = async (id) => {
+    const source = sources[id];
+    if (!Array.isArray(source)) return evaluate(source, constant);
+    const [block, offset, bytes] = source;
+    return (await blocks[block]).subarray(offset, offset + bytes);
+  };
+  return constant;
+}
+
 /** @param {Recipe} recipe @param {ConstantReader} constant @returns {Promise<Uint8Array>} */
-export async function evaluate({ loads, code, dataType }, constant) {
+async function evaluate({ loads, code, dataType }, constant) {
   const loaded = await Promise.all(
     loads.map(([packing]) => pack(packing, constant, () => new Uint8Array(packing.bytes))),
   );
