@@ -8,7 +8,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from nnapi._compiler.expression import Instruction
-from nnapi._compiler.passes.fold_constants import Recipe
+from nnapi._compiler.recipe import Recipe
 from nnapi._compiler.view import Buffer
 from nnapi._export.folder import Draft
 from nnapi._graph.data_types import integer_range
@@ -22,7 +22,7 @@ _SAMPLE_BYTES = 1 << 16
 # What constants.js computes.
 _TYPES = ("float32", "int32", "uint32")
 _OPERATIONS = (
-    *("load", "literal", "cast", "narrow", "quantize", "select"),
+    *("load", "literal", "cast", "narrow", "quantize", "select", "min", "max"),
     *("add", "sub", "mul", "div", "neg", "sqrt", "eq", "ne", "lt", "le"),
 )
 

@@ -5,13 +5,18 @@ import math
 import numpy as np
 import pytest
 
+from nnapi._compiler.expression import Expression, apply, cast, clamp, literal, load, narrow, select
+from nnapi._compiler.recipe import computed
 from nnapi._compiler.view import View
+from nnapi._export.folder import Draft
+from nnapi._export.weights import Weights
 from nnapi._graph.data_types import DATA_TYPES
+from nnapi._text import strict_json
 from nnapi.backends._packing import Copy, Packing
 from nnapi.backends.browser._wire import describe_packing
 from support.browser import in_node
 from support.exports import tokens
-from support.onnx_models import assert_same, normal
+from support.onnx_models import assert_same, integers, normal
 
 
 @pytest.fixture
@@ -63,6 +68,46 @@ def test_javascript_packs_as_numpy_does(runtime):
     results = in_node(runtime, body, packings=described, constants=constants)
     for packing, result in zip(packings, results, strict=True):
         np.testing.assert_array_equal(result.view(packing.data_type), packing.array().ravel())
+
+
+def test_javascript_follows_recipes_as_numpy_does(tmp_path, runtime):
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    half = load(View.holding(halves[~np.isnan(halves)]))
+    (size,) = half.value.shape
+    wide = load(View.holding(normal(size) * 100))
+    signed, unsigned, large = (
+        load(View.holding(integers(-(2**31), 2**31, size, dtype=it)))
+        for it in ("int8", "uint8", "int32")
+    )
+    ties = half * (1 + 2**-11)
+    quantized = Expression("quantize", "int32", (half, literal(2, "float32"), signed), "int8")
+    recipes = [
+        computed(half),
+        computed(ties, "float16"),
+        computed(narrow(ties, "float16")),
+        computed(apply("sqrt", wide * wide + 1e-3) / wide - apply("neg", wide)),
+        computed(select(apply("lt", wide, half), wide, -np.inf)),
+        computed(cast(large * large + signed, "float32")),
+        computed(cast(unsigned, "int32") - 128, "int8"),
+        computed(narrow(clamp(large, -1000, 2**30), "int8"), "int32"),
+        computed(quantized, "int8"),
+    ]
+    weights = Weights()
+    ids = [weights.identify(view.buffer) for view in recipes]
+    for it in (half, wide, signed, unsigned, large):  # so that no result is worth storing
+        weights.identify(it.value.buffer)
+    blocks, sources = weights.write(Draft(tmp_path))
+    assert all("code" in sources[number] for number in ids)
+    body = """
+        const { constantReader } = await import("./constants.js");
+        const { download } = await import("./download.js");
+        for (const piece of blocks.flatMap((it) => it.pieces)) piece.url = `${root}/${piece.name}`;
+        const constant = constantReader(JSON.parse(sources), blocks.map((it) => download(it)));
+        const results = await Promise.all(ids.map(constant));
+        return results.map((data) => ({ data, shape: [data.length], dataType: "uint8" }));"""
+    values = {"root": tmp_path.as_uri(), "blocks": blocks, "sources": strict_json(sources)}
+    for view, result in zip(recipes, in_node(runtime, body, ids=ids, **values), strict=True):
+        np.testing.assert_array_equal(result, view.array().view(np.uint8))
 
 
 def test_the_heap_reuses_what_is_freed_and_says_when_it_is_full(runtime):

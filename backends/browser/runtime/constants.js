@@ -30,6 +30,8 @@ const OPERATIONS = {
   div: (a, b) => a / b,
   neg: (a) => -a,
   sqrt: Math.sqrt,
+  min: (a, b) => Math.min(a, b),
+  max: (a, b) => Math.max(a, b),
   cast: (a) => a,
   eq: (a, b) => Number(a === b),
   ne: (a, b) => Number(a !== b),

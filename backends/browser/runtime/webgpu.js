@@ -20,8 +20,9 @@ import { requestDevice } from "./webgpu-device.js";
 /** @typedef {[buffer: number, offset: number, size: number]} Range */
 /** @typedef {{buffer: GPUBuffer, bytes: number}} Tensor */
 /** @typedef {{pipeline: GPUComputePipeline, group: GPUBindGroup, grid: [number, number]}} Launch */
-/** @typedef {{weights: Shared<GPUBuffer>, pipelines: Shared<Promise<Pipeline>>}} Caches */
+/** @typedef {{weights: Shared<GPUBuffer>, pipelines: Map<string, Promise<Pipeline>>}} Caches */
 
+const MOST_PIPELINES = 1024; // a graph keeps its own alive when they leave the cache
 const LAUNCHES_PER_QUERY_SET = 2048; // a set holds 4,096 timestamps
 
 /**
@@ -33,7 +34,7 @@ export async function openWebGPU({ powerPreference } = {}) {
   /** @type {Caches} */
   const caches = {
     weights: new Shared((buffer) => buffer.destroy()),
-    pipelines: new Shared(() => {}),
+    pipelines: new Map(), // by source, the latest used last
   };
   return {
     info: device.info,
@@ -80,8 +81,13 @@ function build(device, { weights, pipelines }, plan, constant) {
     }
 
     /** @param {Shader} shader */
-    const compile = (shader) =>
-      pipelines.acquire(shader.source, () => device.compile(shader), cleanups);
+    function compile(shader) {
+      const pipeline = pipelines.get(shader.source) ?? device.compile(shader);
+      pipelines.delete(shader.source);
+      pipelines.set(shader.source, pipeline);
+      if (pipelines.size > MOST_PIPELINES) pipelines.delete([...pipelines.keys()][0]);
+      return pipeline;
+    }
 
     /** @param {[GPUBuffer, Packing]} entry */
     async function fill([buffer, packing]) {
