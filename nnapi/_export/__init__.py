@@ -34,7 +34,7 @@ def export_with_summary(
 ) -> Summary:
     if format_name not in list(FORMATS):
         raise TypeError(f"format is {format_name!r}; choose from {', '.join(FORMATS)}")
-    target = Path(folder).resolve()
+    target, kind = Path(folder).resolve(), FORMATS[format_name]
     if isinstance(subject, MLGraph):
         if dims:
             raise TypeError("a graph's shapes are fixed, so dims= is for ONNX models only")
@@ -44,5 +44,5 @@ def export_with_summary(
             subject._translator if isinstance(subject, OnnxModel) else Translator.read(subject)
         )
         name = Path(translator.source.name).name  # the page is public, and the path may not be
-        sizes = sizes_of_model(translator, {} if dims is None else dims)
-    return write_export(name, sizes, target, FORMATS[format_name])
+        sizes = sizes_of_model(translator, {} if dims is None else dims, kind.extensions)
+    return write_export(name, sizes, target, kind)

@@ -21,6 +21,7 @@ class Format(NamedTuple):
     planners: Mapping[str, Callable[[Graph, Identify], Json]]  # by backend, best first
     # Given each backend's plans before they are stored, it gives more fields for the manifest.
     write_extras: Callable[[Draft, Mapping[str, list[Json]]], Json]
+    extensions: tuple[str, ...] = ()  # of WebNN, that its backends run
 
 
 def _plan_webgpu(graph: Graph, identify: Identify) -> Json:
@@ -59,6 +60,8 @@ def _write_graphs(draft: Draft, plans: Mapping[str, list[Json]]) -> Json:
 
 
 FORMATS = {
-    "web": Format({"webgpu": _plan_webgpu, "wasm": _plan_wasm}, _write_binaries),
+    "web": Format(
+        {"webgpu": _plan_webgpu, "wasm": _plan_wasm}, _write_binaries, ("scatter_reduce",)
+    ),
     "webnn": Format({"webnn": _plan_webnn}, _write_graphs),
 }

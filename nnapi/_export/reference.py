@@ -8,7 +8,7 @@ from nnapi._export.folder import Draft
 from nnapi._export.sizes import Size
 from nnapi._graph.data_types import PACKED_TYPES, Array, Shape
 from nnapi._graph.graph import Graph, Value
-from nnapi._onnx.sample_inputs import _index_limits, _seeded
+from nnapi._onnx.sample_inputs import seeded_inputs
 from nnapi.backends.browser._wire import Json
 
 _MOST_KEPT = 1 << 16  # elements of an output; a larger one is sampled evenly
@@ -17,11 +17,7 @@ _ALIGNMENT = 8
 
 def write_reference(draft: Draft, size: Size, context: MLContext) -> Json:
     static, graph = size.static, size.static.graph
-    random, limits = np.random.default_rng(0), _index_limits(graph)
-    inputs = {
-        name: _seeded(np.ones(*_in_javascript(*it)), limits.get(name), random)
-        for name, it in static.inputs.items()
-    }
+    inputs = seeded_inputs(graph, {name: _in_javascript(*it) for name, it in static.inputs.items()})
     with MLGraph(context, graph) as compiled:
         fed = {name: inputs[name].astype(it.stored.data_type) for name, it in graph.inputs.items()}
         results = context.compute(compiled, fed)
@@ -59,7 +55,7 @@ def _in_javascript(shape: Shape, data_type: str) -> tuple[Shape, str]:
 def _tolerance(graph: Graph) -> float:
     """Where activations are rounded to a few bits, two right backends drift much further apart."""
     is_narrow = any(
-        node.op == "quantize_linear" or node.outputs[0].data_type == "float16"
+        node.op == "quantize_linear" or node.may_quantize or node.outputs[0].data_type == "float16"
         for node in graph.nodes
     )
     return 5e-2 if is_narrow else 1e-3

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
@@ -29,7 +29,7 @@ def size_of_graph(graph: Graph) -> Size:
     return _labelled({}, StaticGraph(graph, inputs, outputs, (), {}))
 
 
-def sizes_of_model(translator: Translator, dims: Dims) -> list[Size]:
+def sizes_of_model(translator: Translator, dims: Dims, extensions: Collection[str]) -> list[Size]:
     axes = {name: _axes(name, spec) for name, spec in translator.inputs.items()}
     choices = _choices(axes, dims)
     if (count := math.prod(map(len, choices.values()))) > MAX_SIZES:
@@ -37,9 +37,8 @@ def sizes_of_model(translator: Translator, dims: Dims) -> list[Size]:
     sizes = []
     for combination in itertools.product(*choices.values()):
         chosen = dict(zip(choices, combination, strict=True))
-        static = translator.static_graph(
-            {name: [_total(axis, chosen) for axis in shape] for name, shape in axes.items()}
-        )
+        shapes = {name: [_total(axis, chosen) for axis in shape] for name, shape in axes.items()}
+        static = translator.static_graph(shapes, extensions=extensions)
         if not static.graph.outputs:
             raise NotSupportedError("every output is empty, and WebNN has no empty tensors")
         varying = {name: size for name, size in chosen.items() if len(choices[name]) > 1}

@@ -9,7 +9,7 @@ import nnapi
 from nnapi._cli import main
 from support.browser import in_node
 from support.exports import LOAD, RUN, contents, encoder, tokens
-from support.onnx_models import assert_same, normal, parse, reference
+from support.onnx_models import assert_same, integers, normal, parse, reference
 
 
 @pytest.fixture
@@ -103,6 +103,18 @@ def test_another_size_gets_a_list_of_those_available(exported):
         '  "ids" [1, 4]\n'
         '  "ids" [1, 16]'
     )
+
+
+def test_a_scatter_that_adds_runs_though_webnn_has_none(tmp_path):
+    model = parse(
+        """m (float[3000, 8] x, int64[9000, 8] at, float[9000, 8] updates) => (float[3000, 8] y) {
+            y = ScatterElements<reduction = "add">(x, at, updates)
+        }"""
+    )
+    nnapi.export(model, tmp_path)
+    inputs = {"x": normal(3000, 8), "at": integers(0, 3000, 9000, 8), "updates": normal(9000, 8)}
+    (outputs,) = in_node(tmp_path, RUN, options={}, inputs=[inputs])["outputs"]
+    assert_same(outputs, reference(model, inputs))
 
 
 def test_scalars_and_tensors_that_are_empty_or_unread(tmp_path):
