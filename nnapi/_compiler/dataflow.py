@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nnapi._compiler.expression import Expression, load, narrow
+from nnapi._compiler.expression import Expression, narrow, unrounded
 from nnapi._compiler.program import Map, Program, Step, Takes, is_basic
 from nnapi._compiler.recipe import Recipe
 from nnapi._compiler.view import Buffer, View, covers_once, reindex
@@ -67,15 +67,21 @@ class Dataflow:
         views = [view for view in reader.inputs if view.buffer is output.buffer]
         return (reader, views[0]) if len(views) == 1 and covers_once(views[0]) else None
 
-    def expand(self, view: View) -> Expression | None:
-        """What loading the view gives, in terms of what the map that wrote it loads."""
+    def expand(self, view: View, *ops: str) -> Expression | None:
+        """What loading the view gives, in terms of what the map that wrote it loads.
+
+        Given `ops`, only if that map ends in one of them, apart from any rounding.
+        """
         step = self.producer(view)
-        if not isinstance(step, Map):
+        if not isinstance(step, Map) or (ops and unrounded(step.expression).op not in ops):
             return None
-        moved = reindex(step.inputs, step.output, view)
-        if moved is None:
-            return None
-        return narrow(step.expression.replace_loads(lambda it: load(moved[it])), view.data_type)
+        key = (step.expression, view)
+        if key not in self.cache:
+            moved = reindex(step.inputs, step.output, view)
+            expression = None if moved is None else step.expression.with_views(moved.__getitem__)
+            self.cache[key] = expression and narrow(expression, view.data_type)
+        expanded: Expression | None = self.cache[key]
+        return expanded
 
     def replace(self, old: Step, new: Step, helpers: Sequence[Step] = ()) -> bool:
         """Run the helpers and then the new step in the old one's place, if the backend can."""

@@ -194,7 +194,7 @@ class Epilogue:
     """
 
     scale: float = 1.0
-    factors: View | None = None  # [last axis of the output]; only where the weights are float16
+    factors: View | None = None  # [last axis of the output]; with float16 weights only
     bias: View | None = None  # likewise shaped
     residual: View | None = None  # the output's shape; strided, with a last stride of 1
     activation: Literal["none", "clamp", "gelu", "silu", "hard_swish"] = "none"

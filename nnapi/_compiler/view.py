@@ -143,8 +143,10 @@ class View(NamedTuple):
 
     def normalised(self) -> "View":
         """With a stride of 0 for each axis of size 1, so that equal views compare equal."""
-        pairs = zip(self.shape, self.strides, strict=True)
-        return self._replace(strides=tuple([stride if size > 1 else 0 for size, stride in pairs]))
+        if 1 not in self.shape:
+            return self
+        strides = [stride * (n > 1) for n, stride in zip(self.shape, self.strides, strict=True)]
+        return View(self.buffer, self.shape, tuple(strides), self.offset)
 
     def by_rows(self) -> "View | None":
         """The view with a last stride of 1 and none that is negative, if it can have those."""
@@ -232,7 +234,10 @@ def reindex(views: Sequence[View], source: View, target: View) -> dict[View, Vie
 
     Those two are of one buffer, which `source` covers once. None if strides cannot express it.
     """
-    order, target = source.memory_order(), target.normalised()
+    target = target.normalised()
+    if target == source.normalised():
+        return {view: view.normalised() for view in views}
+    order = source.memory_order()
     dense, moved = source.permute(order), {}
     if not dense.is_whole or min(target.strides, default=0) < 0:
         return None

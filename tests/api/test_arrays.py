@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import nnapi
 from support.graphs import affine, shared_tensor
+from support.oracle_backend import oracle_context
 
 DATA = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -82,3 +83,12 @@ def test_lossless_conversions(data, data_type, expected):
 def test_conversions_that_could_lose_data_are_refused(data, data_type, problem):
     with pytest.raises(TypeError, match=problem):
         round_trip(data, data_type)
+
+
+def test_a_huge_broadcast_view_is_refused_by_its_shape_before_any_copy():
+    context = oracle_context()
+    huge = np.broadcast_to(np.float16(1), (2**24, 2**24))
+    with pytest.raises(TypeError, match=r"expected shape \[2, 3\]"):
+        context.compute(affine(context), {"x": huge})
+    with pytest.raises(TypeError, match=r"expected shape \[6\]"):
+        nnapi.MLGraphBuilder(context).constant(huge, "float32", shape=[6])

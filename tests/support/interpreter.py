@@ -31,6 +31,12 @@ def divide(a, b):
     return np.where(b == 0, 0, (a - np.fmod(a, b)) // b)
 
 
+def power(a, b):
+    if a.dtype.kind == "f":
+        return np.power(a, b + np.zeros_like(a))
+    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
+
+
 def in_double(function):
     return lambda *arguments: function(*(argument.astype(np.float64) for argument in arguments))
 
@@ -42,7 +48,7 @@ OPERATIONS = {
         name: in_double(getattr(np, name))
         for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh")
     },
-    **{"sub": np.subtract, "mul": np.multiply, "div": divide, "neg": np.negative, "pow": np.power},
+    **{"sub": np.subtract, "mul": np.multiply, "div": divide, "neg": np.negative, "pow": power},
     **{"min": np.minimum, "max": np.maximum, "select": np.where, "round_even": np.rint},
     **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal},
     "erf": np.vectorize(math.erf, otypes=[float]),

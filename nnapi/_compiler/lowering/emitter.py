@@ -47,6 +47,7 @@ class Emitter:
         self.steps: list[Step] = []
         self.nodes: tuple[Node, ...] = ()  # the one being lowered, as its steps list it
         self.positions: dict[tuple[View, int], View] = {}  # indices brought into a size's range
+        self._copies: dict[View, View] = {}
         self._unrounded: set[Buffer] = set()
 
     @property
@@ -106,7 +107,9 @@ class Emitter:
     def dense(self, view: View, shape: Sequence[int] | None = None) -> View:
         """A whole row-major buffer with the view's elements, copied only if it is not one."""
         if not view.is_whole:
-            view = self.store(load(view), View.new(view.data_type, view.shape))
+            if view not in self._copies:
+                self._copies[view] = self.store(load(view), View.new(view.data_type, view.shape))
+            view = self._copies[view]
         return View.of(view.buffer, view.shape if shape is None else shape)
 
     def reshape(self, view: View, shape: Sequence[int]) -> View:

@@ -83,7 +83,7 @@ def stored_mask(
         if rows is None or flow.producer(rows) is None:
             rows = flow.cache[key] = View.new("float32", least)
             helpers.append(Map(output=rows, expression=term))
-    return rows.broadcast(shape), False
+    return rows.broadcast(shape).by_rows(), False
 
 
 def _is_causal(flow: Dataflow, term: Expression, shape: Shape) -> bool:

@@ -22,17 +22,18 @@ def match(
         yield from _matches(flow, pattern, expression, {})
 
 
-def opened(flow: Dataflow, expression: Expression) -> Expression:
-    """The last operation behind an expression that is more than a copy, or else the first load."""
+def opened(flow: Dataflow, expression: Expression, op: str = "load") -> Expression:
+    """The expression from before any copies and casts between floats, and as `op` if it is one."""
     expression = unrounded(expression)
-    while expression.op == "load" and (expanded := flow.expand(expression.value)):
+    ops = () if op == "narrow" else ("load", op)  # which a store implies
+    while expression.op == "load" and (expanded := flow.expand(expression.value, *ops)):
         expression = unrounded(expanded)
     return expression
 
 
 def source(flow: Dataflow, view: View) -> View:
     """The view that holds the same numbers, before any copies that moved or widened them."""
-    while (expanded := flow.expand(view)) and (copied := loaded(expanded)):
+    while (expanded := flow.expand(view, "load")) and (copied := loaded(expanded)):
         view = copied
     return view
 
@@ -67,7 +68,7 @@ def _matches(
         elif _are_same(flow, found[pattern], unrounded(expression)):
             yield found
     elif isinstance(pattern, tuple):
-        operation = opened(flow, expression)
+        operation = opened(flow, expression, str(pattern[0]))
         if operation.op == pattern[0]:
             yield from _each_matches(flow, pattern[1:], operation.arguments, found)
             if operation.op in ("add", "mul"):

@@ -1,7 +1,7 @@
 """Finds the scores behind attention's weights."""
 
 from nnapi._compiler.dataflow import Dataflow
-from nnapi._compiler.expression import Expression, load, unrounded
+from nnapi._compiler.expression import Expression, load
 from nnapi._compiler.patterns.matching import Pattern, match, opened, reduced_rows
 from nnapi._compiler.program import Softmax
 from nnapi._compiler.view import View
@@ -14,8 +14,7 @@ def softmax_input(flow: Dataflow, weights: Expression, readers: int) -> View | N
 
     The result may have that many readers, and `x` none outside the formula.
     """
-    last = opened(flow, weights)
-    result = (last if last.op == "load" else unrounded(weights)).value
+    result = opened(flow, weights).value
     if not isinstance(result, View) or not result.is_whole or len(flow.readers(result)) > readers:
         return None
     if isinstance(step := flow.producer(result), Softmax):

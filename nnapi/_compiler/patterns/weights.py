@@ -199,11 +199,13 @@ class _Codes(NamedTuple):
             codes = _shifted(transposed, self.shift, "int8")
             return codes.reshape(shape) or View.of(computed(load(codes), "int8").buffer, shape)
         shape = (columns, shape[1] // per_byte)
-        if transposed.is_whole and not self.shift:
-            return View.of(self.packed.buffer, shape)
+        packed, signs = self.packed, np.uint8(0x88 if self.shift else 0)
+        if transposed.is_whole and not signs:
+            return View.of(packed.buffer, shape)
 
         def read() -> Array:
-            return pack(np.add(transposed.array(), self.shift, order="C"), self.bits)
+            row = packed.array() if transposed.is_whole else pack(transposed.array(), self.bits)
+            return row ^ signs  # which adds 8 to each nibble
 
         constant = Constant(("packed", transposed.constant_key), read)
         return View.of(Buffer("uint8", math.prod(shape), constant), shape)

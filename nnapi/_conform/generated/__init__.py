@@ -2,11 +2,13 @@
 
 from nnapi._conform.case import GraphCase
 from nnapi._conform.generated import (
+    attention,
     chains,
     conversions,
     elementwise,
     indexing,
     movement,
+    narrow_weights,
     products,
     recurrent,
     reductions,
@@ -23,6 +25,8 @@ _FAMILIES = (
     windows,
     recurrent,
     chains,
+    narrow_weights,
+    attention,
 )
 
 

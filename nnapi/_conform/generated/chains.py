@@ -141,3 +141,11 @@ def views_of_views(s: Sampler) -> Outputs:
     turned = b.transpose(s.input(6, 10, 4), permutation=[2, 0, 1])
     cut = b.slice(b.reverse(b.reshape(turned, [8, 30]), axes=[1]), [1, 2], [6, 27], strides=[2, 3])
     return [cut, b.tile(cut, [2, 1]) + b.expand(s.input(6, 1), [6, 9]), b.identity(cut), cut]
+
+
+@family.add(_ROW, types=("float16",))
+def one_rounding_of_a_product_for_all_readers(s: Sampler) -> Outputs:
+    """Whole numbers past 2,048, so that the sums are exact in float32 and not in float16."""
+    b = s.builder
+    y = s.given(s.random.integers(60, 63, (9, 16))) @ s.fixed(s.random.integers(3, 5, (16, 40)))
+    return [b.equal(y, b.relu(y)), b.arg_max(y, 1), b.cast(b.cast(y, "float32"), "int32")]

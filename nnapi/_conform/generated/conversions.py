@@ -40,6 +40,14 @@ def ties_of_float16(s: Sampler) -> Outputs:
     return s.call(s.given([ties, -ties, ties * (1 + 2**-23), ties * (1 - 2**-23)]), "float16")
 
 
+@family.add("cast", types=("uint32", "int32"))
+def ties_of_float32(s: Sampler) -> Outputs:
+    """WGSL lets a conversion give either neighbour."""
+    powers = np.arange(24, 32 if s.data_type == "uint32" else 31)[:, None]
+    ties = 2**powers + np.array([1, 3, 2**24 - 1]) * 2 ** (powers - 24)
+    return s.call(s.given([ties - 1, ties, ties + 1]), "float32")
+
+
 @family.add("cast", types=("float32", "int64"))
 def there_and_back(s: Sampler) -> Outputs:
     x = s.given([*edge_values(s.data_type), *s.array([40], spread=100)])

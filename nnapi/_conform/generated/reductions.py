@@ -142,3 +142,10 @@ def mean_far_from_zero(s: Sampler) -> Outputs:
     """The mean of the squares less the square of the mean would lose the variance."""
     rows = s.given(s.array((67, 384)) + 40)
     return [s.call(rows, bias=s.weight(384)), s.call(s.input(*SHAPES[8])), s.call(s.input())]
+
+
+@family.add("layer_normalization", types=FLOAT32)
+def constant_rows(s: Sampler) -> Outputs:
+    """With so small an epsilon, an error of one ulp in the mean is most of the deviation."""
+    rows = np.array([[3.3], [-0.1], [1234.567]])
+    return [s.call(s.given(rows.repeat(size, 1)), epsilon=1e-12) for size in (384, 1001)]

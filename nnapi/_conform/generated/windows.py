@@ -129,3 +129,13 @@ def to_any_size(s: Sampler, mode: str, axes: tuple[int, int]) -> Outputs:
     return [
         s.call(x, mode=mode, axes=axes, **it) for it in ({"sizes": (21, 5)}, {"scales": (1.3, 0.2)})
     ]
+
+
+@family.add("conv2d", types=FLOAT32, outlier=("large", "lowest"))
+def beside_an_outlier(s: Sampler, outlier: str) -> Outputs:
+    """Such as a raster's no-data value. Winograd's method would spread its error over a tile."""
+    image = s.array((1, 32, 24, 24))
+    image[0, 7, 4, 4] = 1e9 if outlier == "large" else np.finfo(np.float32).min
+    y = s.call(s.given(image), s.weight(32, 32, 3, 3, terms=288), **_SAME)
+    around = [(0, 0, 3, 24), (6, 0, 18, 24), (3, 0, 3, 3), (3, 6, 3, 18)]
+    return [s.builder.slice(y, [0, 0, top, left], [1, 32, *size]) for top, left, *size in around]
