@@ -28,11 +28,11 @@ class CheckedExecutable(WasmExecutable):
                 start = self._bases[region] + offset
                 for side, address in ("before", start - _GUARD.nbytes), ("after", start + nbytes):
                     guard = self._runtime.memory.array(address, _GUARD.shape, np.uint8)
-                    guard[:] = _GUARD
-                    guards.append((guard, f"{side} a tensor of {nbytes:,} bytes"))
+                    guard[:] = np.roll(_GUARD, -address)  # neighbours' guards may overlap
+                    guards.append((guard, guard.copy(), f"{side} a tensor of {nbytes:,} bytes"))
             self._execute(step.batches)
-            for guard, where in guards:
-                if not np.array_equal(guard, _GUARD):
+            for guard, intact, where in guards:
+                if not np.array_equal(guard, intact):
                     raise OperationError(f"WASM step {number} ({_describe(step)}) wrote {where}")
 
 

@@ -51,6 +51,11 @@ def test_checked_mode_runs_on_arrays_and_on_tensors(checked):
     np.testing.assert_array_equal(checked.read_tensor(result), case.expected())
 
 
+def test_checked_mode_accepts_tensors_of_odd_sizes(checked):
+    case = Case(checked)
+    case.check(case.random(13, data_type="int8") + case.random(13, data_type="int8"))
+
+
 @pytest.mark.parametrize(("shift", "side"), [(1, "after"), (-1, "before")])
 @pytest.mark.parametrize("is_output", [True, False])
 def test_checked_mode_names_the_step_that_overruns(checked, monkeypatch, shift, side, is_output):
