@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.markup import escape
 
 from nnapi._cli.inputs import add_input_options, files_read, read_inputs
+from nnapi._cli.isolated import isolated_context
 from nnapi._cli.options import add_backends_option
 from nnapi._cli.terminal import print_json, progress_bar, say
 from nnapi._diff.comparison import Comparison
@@ -53,7 +54,9 @@ def run(arguments: argparse.Namespace) -> int:
         def progress(stage: str, done: int, total: int) -> None:
             bar.update(task, description=escape(printable(stage)), completed=done, total=total)
 
-        comparison = Comparison(stack, arguments.backend, arguments.reference, tolerance, progress)
+        comparison = Comparison(
+            stack, arguments.backend, arguments.reference, tolerance, progress, isolated_context
+        )
         model = load_onnx(arguments.model, comparison.plain)
         read = chain([arguments.against], files_read(model, arguments))
         refuse_overwriting([arguments.html, arguments.save], read)

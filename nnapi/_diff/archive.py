@@ -4,7 +4,6 @@ import json
 import math
 import os
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import zip_longest
@@ -16,7 +15,7 @@ import numpy as np
 from nnapi._diff.examine import Run
 from nnapi._diff.measure import finite_magnitude, identical
 from nnapi._diff.trace import Trace
-from nnapi._errors import OperationError
+from nnapi._errors import MLError, OperationError
 from nnapi._files import npz_writer
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Node, Value
@@ -123,20 +122,16 @@ class SavedResults:
 
     @contextmanager
     def _reading(self) -> Iterator[zipfile.ZipFile]:
-        try:
-            with zipfile.ZipFile(self._path) as archive:
-                yield archive
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise OperationError(
-                f"{self._path} is damaged, or was not written by `nnapi diff --save`: {error}"
-            ) from None
+        with self._path.open("rb") as file:
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    yield archive
+            except MLError:
+                raise
+            except Exception as error:  # a dozen kinds, from zipfile, the codecs and the tokenizer
+                raise OperationError(
+                    f"{self._path} is damaged, or was not written by `nnapi diff --save`: {error}"
+                ) from None
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from nnapi._api.backend_choice import context_for
 from nnapi._api.context import MLContext
 from nnapi._diff import archive, imported
-from nnapi._diff.contexts import Choice, open_context, open_contexts
+from nnapi._diff.contexts import Choice, Opener, open_context, open_contexts
 from nnapi._diff.examine import (
     Progress,
     examine_backend,
     examine_saved,
-    locate_failure,
     reference_non_finite,
 )
+from nnapi._diff.failures import locate_failure
 from nnapi._diff.report import DEFAULT_REFERENCE, BackendReport, DiffReport
 from nnapi._diff.subject import Model, Subject, prepare
 from nnapi._diff.tolerance import Judge, Tolerance
@@ -65,13 +66,16 @@ class Comparison:
         reference: Choice | None,
         tolerance: Tolerance | None,
         progress: Progress = lambda stage, done, total: None,
+        opener: Opener = context_for,
     ) -> None:
         self._stack, self._tolerance, self._progress = stack, tolerance, progress
         self.plain = stack.enter_context(MLContext("onnxruntime", open_reference(BackendOptions())))
         self._reference_name, self._reference = (
-            (DEFAULT_REFERENCE, self.plain) if reference is None else open_context(stack, reference)
+            (DEFAULT_REFERENCE, self.plain)
+            if reference is None
+            else open_context(stack, reference, opener)
         )
-        self._contexts, self._skipped = open_contexts(stack, backends)
+        self._contexts, self._skipped = open_contexts(stack, backends, opener)
 
     @np.errstate(all="ignore")
     def run(
@@ -95,6 +99,9 @@ class Comparison:
         trace = self._record(subject, self._reference)
         judge, reports = Judge(trace, self._tolerance), {}
         for name, context in self._contexts.items():
+            if isinstance(context, BackendFailure):
+                reports[name] = BackendReport(name, "", error=f"as it was opened: {context}")
+                continue
             try:
                 reports[name], run = examine_backend(judge, name, context, self._progress)
             except BackendFailure as failure:

@@ -1,31 +1,45 @@
 """From the caller's choice of backends to open contexts, each with a name to report it by."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
-from nnapi._api.backend_choice import context_for, open_backends
+from nnapi._api.backend_choice import open_backends
 from nnapi._api.context import MLContext
+from nnapi._diff.trace import BackendFailure
 
 Choice = str | MLContext
+Opener = Callable[[str], MLContext]
+Opened = MLContext | BackendFailure
 
 
-def open_context(stack: ExitStack, choice: Choice) -> tuple[str, MLContext]:
+def open_context(stack: ExitStack, choice: Choice, opener: Opener) -> tuple[str, MLContext]:
     """The stack closes a context that is opened here. A caller's own stays open."""
     if isinstance(choice, MLContext):
         return ":".join(filter(None, (choice.backend, choice._options.variant))), choice
     if not isinstance(choice, str):
         raise TypeError(f"expected a backend's name or an MLContext, got {type(choice).__name__}")
-    return choice, stack.enter_context(context_for(choice))
+    return choice, stack.enter_context(opener(choice))
 
 
 def open_contexts(
-    stack: ExitStack, choices: Iterable[Choice] | None
-) -> tuple[dict[str, MLContext], dict[str, str]]:
-    """`open_backends`, where a choice may also be a context."""
+    stack: ExitStack, choices: Iterable[Choice] | None, opener: Opener
+) -> tuple[dict[str, Opened], dict[str, str]]:
+    """`open_backends`, where a choice may also be a context, and a backend may crash at once."""
+
+    def attempt(name: str) -> AbstractContextManager[Opened]:
+        try:
+            return opener(name)
+        except BackendFailure as failure:
+            return nullcontext(failure)
+
     if choices is None:
-        return open_backends(stack, None, context_for)
-    contexts: dict[str, MLContext] = {}
+        return open_backends(stack, None, attempt)
+    contexts: dict[str, Opened] = {}
     for choice in dict.fromkeys([choices] if isinstance(choices, Choice) else choices):
-        name, context = open_context(stack, choice)
+        name, context = (
+            (choice, stack.enter_context(attempt(choice)))
+            if isinstance(choice, str)
+            else open_context(stack, choice, opener)
+        )
         contexts[f"{name}#{len(contexts) + 1}" if name in contexts else name] = context
     return contexts, {}

@@ -14,11 +14,12 @@ from nnapi._diff.optimised import WholeGraphCheck, fused_pieces
 from nnapi._diff.report import BackendReport, Fault, FaultKind, NodeRecord
 from nnapi._diff.shrink import Outcome, smallest_failure
 from nnapi._diff.tolerance import Judge, Tolerance
-from nnapi._diff.trace import BackendFailure, Piece, Trace, blaming_backend, check_outputs
+from nnapi._diff.trace import Piece, Trace, blaming_backend, check_outputs
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
 
 Progress = Callable[[str, int, int], None]  # a stage, and how many of its nodes are done, of all
+RUN_SECONDS = "run_seconds"  # in the `info` of a context in another process: its last run's time
 
 
 class Run(NamedTuple):
@@ -107,7 +108,7 @@ def examine_backend(
             profile = context._profile(optimised, trace.inputs)
             start = time.perf_counter()
             outputs = context.compute(optimised, trace.inputs)
-            seconds = time.perf_counter() - start
+            seconds = context.info.get(RUN_SECONDS, time.perf_counter() - start)
             check_outputs(trace.graph, outputs)
         own = Trace(trace.graph, trace.inputs).record(
             context, lambda done: progress(f"{name}: accumulated error", done, len(nodes))
@@ -120,18 +121,6 @@ def examine_backend(
             examination.add_node(node, trace, Outcome(piece, results, judge.wrong(piece, results)))
         examination.add_steps(context, fused_pieces(trace, profile), progress)
         return examination.finish(context), run
-
-
-def locate_failure(trace: Trace, context: MLContext, failure: BackendFailure) -> str:
-    """Why a backend could not run the graph, with the first node that it cannot run alone."""
-    for node, position in trace.positions.items():
-        if context.lost.done():
-            break
-        try:
-            trace.run(context, Piece.exposing(node))
-        except BackendFailure as own:
-            return f"at {node.label or f'#{position}'} ({node.op}): {own}"
-    return str(failure)
 
 
 def examine_saved(

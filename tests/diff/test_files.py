@@ -10,7 +10,9 @@ import pytest
 
 import nnapi
 from nnapi import MLGraphBuilder
+from nnapi._api.backend_choice import context_for
 from nnapi._cli import main
+from nnapi._diff.archive import SavedResults
 from nnapi._diff.onnx_file import run_file
 from nnapi.backends import _registry
 from support.planted import Plant, PlantedBackend, bias, one_element, planted
@@ -25,6 +27,7 @@ def open_planted(options):
 def command(monkeypatch, tmp_path, capsys):
     """Runs the command in an empty folder, where a backend named `planted` has two faults."""
     monkeypatch.setitem(_registry._BUILT_IN, "planted", lambda: open_planted)
+    monkeypatch.setattr("nnapi._cli.diff.isolated_context", context_for)  # workers start slowly
     monkeypatch.chdir(tmp_path)
 
     def command(*words):
@@ -212,6 +215,22 @@ def test_results_of_something_else_are_refused(negation, tmp_path, changes, mess
     graph, write = negation
     with pytest.raises(nnapi.OperationError, match=message):
         nnapi.diff(graph, backends=[], against=write(tmp_path / "a.npz", **changes))
+
+
+def test_a_damaged_file_is_refused_or_reads_the_same(negation, tmp_path):
+    graph, write = negation
+    whole, refused = write(tmp_path / "a.npz").read_bytes(), 0
+    for position in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[position] ^= 0x29
+        (tmp_path / "b.npz").write_bytes(damaged)
+        try:
+            saved = SavedResults(tmp_path / "b.npz")
+            [run] = saved.runs(graph._graph, saved.inputs)
+            assert run.outputs["y"].tolist() == [-1, -2]
+        except nnapi.OperationError as error:
+            refused += "b.npz is damaged" in str(error)
+    assert refused > len(whole) / 2
 
 
 def test_other_inputs_than_the_saved_ones_are_refused(negation, tmp_path):

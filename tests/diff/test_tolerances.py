@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from nnapi._conform.oracle import evaluate
 from nnapi._diff.measure import measure
 from nnapi._diff.tolerance import Judge
 from nnapi._diff.trace import Trace
+from nnapi._oracle import evaluate
 
 
 def normal(*shape, data_type="float32"):

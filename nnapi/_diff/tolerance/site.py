@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nnapi._conform.oracle import evaluate_node
 from nnapi._diff.measure import finite_magnitude
 from nnapi._graph.data_types import FLOAT_TYPES, Array
 from nnapi._graph.graph import Node, Value
+from nnapi._oracle import evaluate_node
 
 UNIT = 2.0**-24  # float32's relative rounding error; float16 is computed in float32 too
 TINY = 2.0**-126  # below this a GPU may flush to zero
