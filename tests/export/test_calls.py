@@ -1,6 +1,7 @@
 """What `load`, `run` and `destroy` take and refuse, in Node.js."""
 
 import numpy as np
+import pytest
 
 import nnapi
 from support.browser import in_node
@@ -111,7 +112,8 @@ def test_the_types_that_only_onnx_has(tmp_path):
             minus_d = Neg(d)
         }"""
     )
-    nnapi.export(model, tmp_path)
+    with pytest.warns(UserWarning, match="computed in float32"):
+        nnapi.export(model, tmp_path)
     inputs = {
         "b": np.array([True, False, True]),
         "i": np.array([-32768, 1, 32767], np.int16),

@@ -127,7 +127,10 @@ function relativeError({ data, dataType }, expected, step) {
 
 /** @param {HTMLElement} list @param {Model["info"]} info */
 function addFeatures(list, { features = [], reasons }) {
-  if (Array.isArray(features)) return addFact(list, "Features", features.join(", ") || "none");
+  if (Array.isArray(features)) {
+    const notable = features.filter((name) => ["shader-f16", "subgroups"].includes(name));
+    return addFact(list, "Offers", notable.join(", ") || "the core features");
+  }
   const names = { simd: "SIMD", relaxed_simd: "Relaxed SIMD", threads: "Threads" };
   for (const [key, name] of Object.entries(names)) {
     addFact(list, name, key in reasons ? `no: ${reasons[key]}` : "yes");
