@@ -48,16 +48,16 @@ def _number(number: float | None) -> str:
 
 
 def _run_and_save(
-    model: OnnxModel, inputs: dict[str, Array], path: Path | None
+    model: OnnxModel, inputs: dict[str, Array], path: Path | None, seed: int
 ) -> dict[str, Array]:
     if path is None:
-        return model.run(inputs)
+        return model.run(inputs, seed=seed)
     if path.is_file() and path.stat().st_size and not zipfile.is_zipfile(path):
         raise ValueError(
             f"{path} is not an .npz file, so it is left as it is; is --images missing?"
         )
     with npz_writer(path) as add:  # opened first, so that a bad path is reported before the run
-        outputs = model.run(inputs)
+        outputs = model.run(inputs, seed=seed)
         for name, array in outputs.items():
             add(name, array)
     return outputs
@@ -70,7 +70,9 @@ def run(arguments: argparse.Namespace) -> int:
         refuse_overwriting([arguments.output], files_read(model, arguments))
         if arguments.images is not None:
             return run_images.run(model, arguments)
-        outputs = _run_and_save(model, read_inputs(model, arguments), arguments.output)
+        outputs = _run_and_save(
+            model, read_inputs(model, arguments), arguments.output, arguments.seed
+        )
         description = context.info["description"]
     summaries = {name: _summary(array) for name, array in outputs.items()}
     if arguments.json:

@@ -18,7 +18,7 @@ from nnapi.image._labels import read_labels
 from nnapi.image._model import ImageInput, ImageModel, Outputs
 from nnapi.image._preprocess import LAYOUTS
 from nnapi.image._resample import FILTERS
-from nnapi.image._results import appending, result_line, run_digest
+from nnapi.image._results import appending, result_line, run_digests
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _DEFAULT_TOP = 5
@@ -88,10 +88,10 @@ def run(model: OnnxModel, arguments: argparse.Namespace) -> int:
     names, others = list_images(arguments.images)
     if not names:
         raise ValueError(f"{arguments.images}: there are no images in this folder")
-    digest = run_digest(images, arguments.images, labels, top)
+    digest, earlier = run_digests(images, arguments.images, labels, top)
     destination: AbstractContextManager[tuple[TextIO | None, set[str]]]
     if arguments.output:
-        destination = appending(arguments.output, digest)
+        destination = appending(arguments.output, digest, earlier)
     else:
         destination = nullcontext((sys.stdout if arguments.json else None, set()))
 

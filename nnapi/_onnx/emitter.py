@@ -14,6 +14,7 @@ from nnapi._graph.data_types import Array, cast_number
 from nnapi._graph.graph import Value
 from nnapi._graph.operators import NODE_OPERATORS
 from nnapi._graph.recorder import Recorder
+from nnapi._graph.support import SupportLimits
 from nnapi._graph.validation import LimitError
 from nnapi._onnx.body import Node
 from nnapi._onnx.bounds import IndexBound, origins
@@ -45,18 +46,18 @@ class Emitter(OperatorMethods):
 
     def __init__(self, pool: ConstantPool, extensions: Collection[str], *, is_whole: bool) -> None:
         self.extensions, self.is_whole = extensions, is_whole
-        self.recorder = Recorder(pool.limits)
+        self.recorder = Recorder(SupportLimits(pool.limits.max_tensor_bytes))
         self.node = Node("", "", (), ())  # the one being converted
         self.index_uses: list[tuple[Operand, IndexBound]] = []  # whose tensors have no names yet
         self.tables: dict[str, tuple[Callable[..., Array], tuple[Any, ...]]] = {}  # by input name
         self.narrows_float64 = self.is_costly = False
-        self._pool = pool
+        self.pool = pool
         self._results: dict[Hashable, Any] = {}
         self._variable: set[Value] = set()  # what depends on an input
 
     def input(self, name: str, shape: Sequence[int], data_type: str) -> Operand:
         data_type = self.stored(data_type)
-        check_limits(shape, data_type, self._pool.limits.max_tensor_bytes)
+        check_limits(shape, data_type, self.pool.limits.max_tensor_bytes)
         value = self.recorder.add_input(name, capacities(shape), data_type)
         self._variable.add(value)
         return Operand(self, value, shape)
@@ -68,7 +69,7 @@ class Emitter(OperatorMethods):
             return self.operand(Tensor.of_sizes(value, str(data_type)))
         if type(value) in (int, float):
             value = cast_number(value, stored_type(str(data_type)))
-        return Operand(self, self._pool.value_for(np.asarray(value, data_type)))
+        return Operand(self, self.pool.value_for(np.asarray(value, data_type)))
 
     def table(
         self, shape: Sequence[int], data_type: str, function: Callable[..., Any], *arguments: Any
@@ -92,7 +93,7 @@ class Emitter(OperatorMethods):
         if tensor.constant is None:
             if tensor.is_empty:
                 raise EmptyOperandError
-            tensor.constant = self._pool.value_for(self.array(tensor))
+            tensor.constant = self.pool.value_for(self.array(tensor))
         self.narrows_float64 |= tensor.data_type == "float64"
         return Operand(self, tensor.constant)
 
@@ -210,7 +211,7 @@ class Emitter(OperatorMethods):
         shape = along(axis, rank, count)
         padded = capacities(shape)
         numbers = np.arange(padded[axis], dtype=data_type).reshape(padded)
-        return Operand(self, self._pool.value_for(numbers), shape)
+        return Operand(self, self.pool.value_for(numbers), shape)
 
     def _add_node(
         self, op: str, label: str, operands: Mapping[str, Any], options: Mapping[str, Any]

@@ -11,7 +11,7 @@ from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
-from nnapi._graph.operators.arguments import convert, optional, unsigned
+from nnapi._graph.operators.arguments import convert, integer, optional
 from nnapi._onnx.signature import TensorSpec
 from nnapi._onnx.source import ModelSource, Source
 from nnapi._onnx.stages.runner import Runner
@@ -19,7 +19,7 @@ from nnapi._onnx.stages.trace import GraphStep, Step
 from nnapi._onnx.stages.values import Datum
 from nnapi._onnx.translator import Translator
 
-_SEED = optional(unsigned)
+_SEED = optional(integer(0, 2**128))
 
 
 def load_onnx(source: Source, context: MLContext | None = None) -> "OnnxModel":

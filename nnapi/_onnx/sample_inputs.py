@@ -13,7 +13,7 @@ from nnapi._onnx.stages.runner import Runner
 from nnapi._onnx.tensor import STORED_AS, check_limits
 
 _IMAGE_SIZES = (1, 3, 224, 224)
-_SEQUENCE_LENGTHS = (128, 16, 1)  # the first that the model takes
+SEQUENCE_LENGTHS = (128, 16, 1)  # the first that the model takes
 _MOST_SETTINGS = (
     4  # so small an input of a staged model is a speed or a threshold, and is left at 1
 )
@@ -33,12 +33,7 @@ def complete_inputs(
     """The given inputs, and seeded ones for the rest. `dims` sets symbolic sizes by name."""
     specs = model._runner_for(given).translator.inputs
     check_known(given, specs)
-    symbols = {
-        it: None for spec in specs.values() for it in spec.shape or () if isinstance(it, str)
-    }
-    for symbol in dims.keys() - symbols:
-        known = ", ".join(map(repr, symbols)) or "none"
-        raise TypeError(f"unknown symbolic size {symbol!r} (the model has: {known})")
+    check_dims(specs, dims)
     arrays = {name: checked_array(name, data, specs[name]) for name, data in given.items()}
     sizes = symbolic_sizes(specs, {name: array.shape for name, array in arrays.items()})
     for symbol, size in dims.items():
@@ -47,14 +42,15 @@ def complete_inputs(
     missing = {name: spec for name, spec in specs.items() if name not in arrays}
     limits: dict[str, int] = {}
     runner = Runner(model._runner_for(given).translator, model.context, pads=False)
-    for length in _SEQUENCE_LENGTHS if missing else ():
-        arrays |= _ones(missing, dict(sizes), length)
+    for length in SEQUENCE_LENGTHS if missing else ():
+        shapes = usual_shapes(missing, sizes, length)
+        arrays |= {name: np.ones(shape, specs[name].data_type) for name, shape in shapes.items()}
         try:
             stage = runner.first_stage(runner.translator.checked(arrays))
             limits = _index_limits(stage.graph)
             break
         except TypeError:
-            if length == _SEQUENCE_LENGTHS[-1]:
+            if length == SEQUENCE_LENGTHS[-1]:
                 raise
     random = np.random.default_rng(seed)
     for name in missing:
@@ -72,7 +68,21 @@ def seeded_inputs(
     return {name: _seeded(np.ones(*it), limits.get(name), random) for name, it in inputs.items()}
 
 
-def _ones(specs: Mapping[str, TensorSpec], sizes: dict[str, int], length: int) -> dict[str, Array]:
+def check_dims(specs: Mapping[str, TensorSpec], dims: Mapping[str, int]) -> None:
+    symbols = {
+        it: None for spec in specs.values() for it in spec.shape or () if isinstance(it, str)
+    }
+    for symbol in dims.keys() - symbols:
+        known = ", ".join(map(repr, symbols)) or "none"
+        raise TypeError(f"unknown symbolic size {symbol!r} (the model has: {known})")
+
+
+def usual_shapes(
+    specs: Mapping[str, TensorSpec], dims: Mapping[str, int], length: int
+) -> dict[str, Shape]:
+    """A size that is not set is that of one usual image, or of one sequence of that length."""
+    sizes = dict(dims)
+
     def size_of(size: int | str | None, usual: int) -> int:
         if not isinstance(size, str):
             return usual if size is None else size
@@ -81,15 +91,14 @@ def _ones(specs: Mapping[str, TensorSpec], sizes: dict[str, int], length: int) -
             return sizes.setdefault(size, usual)
         return sum(int(term) if term.isdecimal() else size_of(term, usual) for term in terms)
 
-    arrays = {}
+    shapes = {}
     for name, spec in specs.items():
         if spec.shape is None:
             raise TypeError(f"the model states no shape for the input {name!r}, so give it")
         usual = _IMAGE_SIZES if len(spec.shape) == 4 else (1, *[length] * len(spec.shape))
-        shape = list(map(size_of, spec.shape, usual))
-        check_limits(shape, spec.data_type)
-        arrays[name] = np.ones(shape, spec.data_type)
-    return arrays
+        shapes[name] = tuple(map(size_of, spec.shape, usual))
+        check_limits(shapes[name], spec.data_type)
+    return shapes
 
 
 def _seeded(ones: Array, limit: int | None, random: np.random.Generator) -> Array:

@@ -32,17 +32,21 @@ def _spec(role: str, value: onnx.ValueInfoProto) -> TensorSpec:
         raise OperationError(f"{what} has no valid name or no type")
     if kind != "tensor_type":
         raise NotSupportedError(f"{what} is of {kind.replace('_', ' ')}; WebNN has only tensors")
-    tensor = value.type.tensor_type
-    data_type = type_name(tensor.elem_type)
+    data_type = type_name(value.type.tensor_type.elem_type)
     if data_type not in STORED_AS:
         raise NotSupportedError(f"{what} is {data_type}, a type that WebNN does not have")
+    return TensorSpec(stated_shape(value), data_type)
+
+
+def stated_shape(value: onnx.ValueInfoProto) -> tuple[int | str | None, ...] | None:
+    tensor = value.type.tensor_type
     shape = tuple(
         axis.dim_value
         if axis.HasField("dim_value") and axis.dim_value >= 0
         else str(axis.dim_param) or None
         for axis in tensor.shape.dim
     )
-    return TensorSpec(shape if tensor.HasField("shape") else None, data_type)
+    return shape if tensor.HasField("shape") else None
 
 
 def checked_array(name: str, data: Any, spec: TensorSpec) -> Array:

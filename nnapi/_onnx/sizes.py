@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 # Sorted pairs of a product of atoms, given by their numbers, and its coefficient.
 Polynomial: TypeAlias = tuple[tuple[tuple[int, ...], int], ...]
 Relation: TypeAlias = Callable[[int, int], bool]
@@ -95,17 +97,22 @@ class Unknowns:
 
 
 def _is_integer(number: object) -> bool:
-    return isinstance(number, int | Size) or getattr(number, "dtype", "") in ("int64", "int32")
+    return isinstance(number, int | Size | np.integer)
+
+
+def _pinned(function: Callable[[Any, Any], Any], size: "Size", other: Any) -> Any:
+    """With a float or an array. Anything else, such as an operand, is left to do it itself."""
+    return function(int(size), other) if hasattr(other, "__float__") else NotImplemented
 
 
 def _pinning(function: Callable[[Any, Any], Any]) -> Callable[["Size", Any], Any]:
-    return lambda size, other: function(int(size), other)
+    return lambda size, other: _pinned(function, size, other)
 
 
 def _comparison(relation: Relation) -> Callable[["Size", Any], Any]:
     def compare(size: "Size", other: Any) -> Any:
-        if not _is_scalar_integer(other):
-            return relation(int(size), other) if hasattr(other, "__float__") else NotImplemented
+        if not _is_integer(other):
+            return _pinned(relation, size, other)
         difference = size - other
         low, high = bounds(difference)
         answer = relation(present(difference), 0)
@@ -114,10 +121,6 @@ def _comparison(relation: Relation) -> Callable[["Size", Any], Any]:
         return answer
 
     return compare
-
-
-def _is_scalar_integer(number: object) -> bool:
-    return _is_integer(number) and not getattr(number, "ndim", 0)
 
 
 class Size:
@@ -135,13 +138,13 @@ class Size:
         return low, high
 
     def __add__(self, other: Any) -> Any:
-        if not _is_scalar_integer(other):
-            return int(self) + other
+        if not _is_integer(other):
+            return _pinned(operator.add, self, other)
         return self._sum((*self.polynomial, *polynomial_of(other)))
 
     def __mul__(self, other: Any) -> Any:
-        if not _is_scalar_integer(other):
-            return int(self) * other
+        if not _is_integer(other):
+            return _pinned(operator.mul, self, other)
         return self._sum(
             (tuple(sorted(mine + theirs)), a * b)
             for mine, a in self.polynomial
@@ -149,8 +152,8 @@ class Size:
         )
 
     def __floordiv__(self, other: Any) -> Any:
-        if not _is_scalar_integer(other):
-            return int(self) // other
+        if not _is_integer(other):
+            return _pinned(operator.floordiv, self, other)
         if isinstance(other, Size):
             return self._over_size(other)
         divisor = int(other)
@@ -177,7 +180,7 @@ class Size:
         return self * -1
 
     def __sub__(self, other: Any) -> Any:
-        return self + -other
+        return self + -other if _is_integer(other) else _pinned(operator.sub, self, other)
 
     def __rsub__(self, other: Any) -> Any:
         return -self + other
@@ -299,6 +302,13 @@ def _extreme(pick: Callable[[int, int], int], a: Any, b: Any) -> Any:
         return a if (high <= 0) == (pick is min) else b
     unknowns = (a if isinstance(a, Size) else b).unknowns
     return unknowns.apply(pick, a, b, *map(pick, bounds(a), bounds(b)))
+
+
+def rising(function: Callable[[int], int], size: int) -> int:
+    """`function(size)`, for a function that never falls."""
+    if not isinstance(size, Size):
+        return function(size)
+    return size.unknowns.apply(lambda it, _: function(it), size, 0, *map(function, size.bounds))
 
 
 def common_shape(*shapes: Sequence[Any]) -> tuple[Any, ...]:

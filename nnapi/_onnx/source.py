@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 import onnx
 from google.protobuf.message import DecodeError, EncodeError, Message
@@ -15,6 +15,8 @@ from google.protobuf.message import DecodeError, EncodeError, Message
 from nnapi._api.timeline import finalizer
 from nnapi._errors import OperationError
 from nnapi._onnx.hub import SCHEME, HubFile
+
+M = TypeVar("M", bound=Message)
 
 _MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 
@@ -68,7 +70,9 @@ class ModelSource:
         model = self.read()
         locations = _locations(model.graph.initializer)
         if nested:
-            locations += [it for it in _locations(_tensors_in(model)) if it not in locations]
+            locations += [
+                it for it in _locations(messages_in(model, onnx.TensorProto)) if it not in locations
+            ]
         return [self.path, *map(self.weights_file, locations)]
 
     def weights_file(self, location: str) -> Path:
@@ -163,12 +167,12 @@ def _locations(tensors: Iterable[onnx.TensorProto]) -> list[str]:
     return sorted({entry.value for entry in entries if entry.key == "location"})
 
 
-def _tensors_in(message: Message) -> Iterator[onnx.TensorProto]:
+def messages_in(message: Message, kind: type[M]) -> Iterator[M]:
     """At any depth: in branches, attributes, functions and sparse tensors."""
-    if isinstance(message, onnx.TensorProto):
+    if isinstance(message, kind):
         yield message
-        return
-    for field, contents in message.ListFields():
-        if field.message_type and field.name != "training_info":
-            for part in [contents] if isinstance(contents, Message) else contents:
-                yield from _tensors_in(part)
+    if not isinstance(message, onnx.TensorProto):  # listing its fields would copy its data
+        for field, contents in message.ListFields():
+            if field.message_type and field.name != "training_info":
+                for part in [contents] if isinstance(contents, Message) else contents:
+                    yield from messages_in(part, kind)

@@ -1,9 +1,12 @@
 """One error for all the nodes of a model that cannot be expressed in WebNN."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from nnapi._errors import NotSupportedError
+from nnapi._graph.graph import Graph
+from nnapi._graph.support import SupportLimits
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.control_flow import CONTROL_FLOW
 from nnapi._onnx.converters import CONVERTERS
@@ -47,6 +50,32 @@ def check_support(body: Body) -> None:
     if certain:
         every.survey(body.nodes, branches=True)
         raise every.error()
+
+
+def beyond_limits(graph: Graph, limits: SupportLimits) -> list[str]:
+    """A line for each node and tensor that a device with those limits would refuse."""
+    if not limits.narrowed:
+        return []
+    checks: list[tuple[str, Callable[[], object]]] = []
+    for role, values in (("input", graph.inputs), ("output", graph.outputs)):
+        checks += [
+            (f"{role} {name!r}: ", partial(limits.check_tensor, role, it))
+            for name, it in values.items()
+        ]
+    for node in graph.nodes:
+        checks.append(("", partial(limits.check_node, node)))
+        constants = [it for it in node.inputs.values() if it.constant]
+        checks += [
+            (f"[{node.label}] constant: ", partial(limits.check_tensor, "constant", it))
+            for it in constants
+        ]
+    problems = {}
+    for subject, check in checks:
+        try:
+            check()
+        except TypeError as error:
+            problems[f"{subject}{error}"] = None
+    return list(problems)
 
 
 def reason_to_refuse(node: Node) -> str | None:

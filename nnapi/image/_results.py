@@ -6,7 +6,7 @@ is known to be this run's own before anything in it is changed.
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,11 +20,17 @@ from nnapi.image._model import ImageModel
 _VERSION = 1
 
 
-def run_digest(images: ImageModel, folder: Path, labels: list[str] | None, top: int | None) -> str:
-    """Of all that decides the results. To change how it is made strands every unfinished file."""
-    recipe = images._recipe
+def run_digests(
+    images: ImageModel, folder: Path, labels: list[str] | None, top: int | None
+) -> tuple[str, str]:
+    """Of all that decides the results. To change how it is made strands every unfinished file.
+
+    The second is as release 0.1 wrote it, without the files that only subgraphs and `Constant`
+    nodes have their weights in. Lines that bear it are still accepted.
+    """
+    recipe, source = images._recipe, images._model._source
+    files = [_file_digest(path) for path in source.files()]
     settings = {
-        "model": [_file_digest(path) for path in images._model._source.files()],
         "images": folder.resolve().as_posix(),
         "labels": labels,
         "top": top,
@@ -37,6 +43,11 @@ def run_digest(images: ImageModel, folder: Path, labels: list[str] | None, top: 
         "mean": recipe.mean,
         "std": recipe.std,
     }
+    earlier = files[: len(source.files(nested=False))]
+    return _digest({**settings, "model": files}), _digest({**settings, "model": earlier})
+
+
+def _digest(settings: Mapping[str, Any]) -> str:
     canonical = json.dumps(settings, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()[:16]
 
@@ -53,14 +64,14 @@ def result_line(digest: str, file: str, fields: Mapping[str, Any]) -> str:
 
 
 @contextmanager
-def appending(path: Path, digest: str) -> Iterator[tuple[TextIO, set[str]]]:
+def appending(path: Path, *digests: str) -> Iterator[tuple[TextIO, set[str]]]:
     """The file, which no other run may write meanwhile, and the images that are done."""
     with ExitStack() as stack:
         done = set()
         if not is_special(path):
             path.open("a").close()  # a bad path is refused here; the lock would make its folders
             stack.enter_context(_sole_writer(path))
-            done = _resume(path, digest)
+            done = _resume(path, digests)
         yield stack.enter_context(path.open("a", encoding="ascii", newline="\n")), done
 
 
@@ -73,10 +84,10 @@ def _sole_writer(path: Path) -> AbstractContextManager[object]:
         raise ValueError(f"{path} is being written by another run") from None
 
 
-def _resume(path: Path, digest: str) -> set[str]:
+def _resume(path: Path, digests: Sequence[str]) -> set[str]:
     """The files that are done. Failures and a half-written last line are taken out."""
     done, kept_bytes = set(), 0
-    for file, line in _finished(path, digest):
+    for file, line in _finished(path, digests):
         done.add(file)
         kept_bytes += len(line)
     with path.open("rb") as old:
@@ -84,12 +95,12 @@ def _resume(path: Path, digest: str) -> set[str]:
         is_clean = old.read(2) == (b"\n" if done else b"")
     if not is_clean:
         with atomic_write(path) as new:
-            new.writelines(line for _, line in _finished(path, digest))
+            new.writelines(line for _, line in _finished(path, digests))
     return done
 
 
-def _finished(path: Path, digest: str) -> Iterator[tuple[str, bytes]]:
-    start = result_line(digest, "", {}).removesuffix('"}\n').encode()
+def _finished(path: Path, digests: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    starts = [result_line(it, "", {}).removesuffix('"}\n').encode() for it in digests]
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
@@ -97,11 +108,11 @@ def _finished(path: Path, digest: str) -> Iterator[tuple[str, bytes]]:
             except ValueError:
                 # A power cut can leave zeros in place of the bytes that were not yet on the disk.
                 written = line.rstrip(b"\0") if number > 1 else line
-                is_cut_short = not line.endswith(b"\n") and start.startswith(written[: len(start)])
-                if is_cut_short or not line.strip():
+                is_own = any(it.startswith(written[: len(it)]) for it in starts)
+                if (is_own and not line.endswith(b"\n")) or not line.strip():
                     continue
                 record = None
-            if problem := _problem(record, digest):
+            if problem := _problem(record, digests):
                 raise ValueError(
                     f"{path}: line {number} {problem}; the file is left as it is, "
                     "so choose another or remove it"
@@ -110,7 +121,7 @@ def _finished(path: Path, digest: str) -> Iterator[tuple[str, bytes]]:
                 yield record["file"], line.removesuffix(b"\n") + b"\n"
 
 
-def _problem(record: object, digest: str) -> str | None:
+def _problem(record: object, digests: Sequence[str]) -> str | None:
     if (
         not isinstance(record, dict)
         or "nnapi" not in record
@@ -119,6 +130,6 @@ def _problem(record: object, digest: str) -> str | None:
         return "is not a result of nnapi run"
     if record["nnapi"] != _VERSION:
         return "was written by a later release of nnapi"
-    if record.get("run") != digest:
+    if record.get("run") not in digests:
         return "comes from another model, folder, labels or options"
     return None

@@ -40,3 +40,16 @@ def agrees():
         assert_same(model.run(inputs), reference(model._path, inputs))
 
     return agrees
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """The graphs that are compiled from now on."""
+    graphs, compile_ = [], nnapi.MLGraph.__init__
+
+    def noting(self, context, graph):
+        graphs.append(graph)
+        compile_(self, context, graph)
+
+    monkeypatch.setattr(nnapi.MLGraph, "__init__", noting)
+    return graphs

@@ -44,6 +44,7 @@ def test_unsorted_nodes_and_initializers_listed_as_inputs(load):
     text = "g (float[2] x, float[2] w) => (float[2] y) { y = Mul(h, w) h = Neg(x) }"
     model = load(text, w=np.float32([2, 3]))
     assert list(model.inputs) == ["x"]
+    assert model.run({"x": [1, 1], "w": [5, 6]})["y"].tolist() == [-5, -6]
     assert model.run({"x": [1, 1]})["y"].tolist() == [-2, -3]
 
 

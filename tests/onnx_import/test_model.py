@@ -42,6 +42,10 @@ def test_arrays_in_any_layout(load):
         ({"x": normal(2, 4), "z": normal(2, 3)}, r"'x': expected shape \['B', 3\], got \[2, 4\]"),
         ({"x": np.ones((2, 3)), "z": normal(2, 3)}, "'x': expected float32 data, got float64"),
         ({"x": normal(2, 3), "z": normal(4, 3)}, "does not take these inputs.*'Add y'.*broadcast"),
+        (
+            {"x": np.broadcast_to(np.float32(1), (2**30, 2**10)), "z": normal(2, 3)},
+            "'x': expected shape",
+        ),
         (normal(2, 3), "must be a mapping by name"),
     ],
 )

@@ -98,10 +98,9 @@ def slice_(
 def _pick(size: int, start: int, end: int, step: int) -> Pick:
     start, end = (it + size if it < 0 else it for it in (start, end))
     last = size if step > 0 else size - 1
-    start, end = (
-        smallest(largest(start, 0), last),
-        smallest(largest(end, min(step, 0) and -1), last),
-    )
+    # A window that moves keeps its length, under guards. A fixed one may be cut short by the size.
+    least, most = (min, max) if varies(start) else (smallest, largest)
+    start, end = least(most(start, 0), last), least(most(end, 0 if step > 0 else -1), last)
     return start, largest(ceil_div(end - start, step), 0), step
 
 

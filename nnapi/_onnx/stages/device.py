@@ -26,13 +26,16 @@ class Device:
         self.context = context
         self._refitter = lru_cache(maxsize=64)(partial(_refitter, context))
 
+    def tensor(self, value: Value) -> MLTensor:
+        return self.context.create_tensor(
+            value.shape, value.data_type, readable=True, writable=True
+        )
+
     def resident(self, datum: Datum, value: Value) -> MLTensor:
         """The datum on the device, padded as a graph's input is."""
         old = datum.resident
         if old is None or old.shape != value.shape:
-            new = self.context.create_tensor(
-                value.shape, value.data_type, readable=True, writable=True
-            )
+            new = self.tensor(value)
             if old is None or value.nbytes <= _MOST_REFITTED_ON_HOST:
                 self.context.write_tensor(new, on_host(datum, value))
             else:
@@ -53,50 +56,46 @@ def _refitter(context: MLContext, old: Shape, new: Shape, data_type: str) -> MLG
 
 
 class StageRun:
-    """A stage with the inputs of one run. Indices that are at hand are checked at once."""
+    """A stage with the inputs of one run."""
 
     def __init__(self, stage: Stage, atoms: Sequence[int], values: Values) -> None:
         self._stage, self._atoms, self._values = stage, atoms, values
         self._sizes: dict[Polynomial, Varying] = {}
-        self._made: dict[str, Datum] = {}  # the tables, and then the graph's outputs too
+        self.made: dict[str, Datum] = {}  # the tables, and then the graph's outputs too
         for name, (function, (shape, *arguments)) in stage.tables.items():
             table = np.reshape(function(*self._evaluated(arguments)), self._evaluated(shape))
-            self._made[name] = Datum.of(table)
-        self.inputs = {name: self._datum(name) for name in stage.graph.inputs}
+            self.made[name] = Datum.of(table)
+        self._inputs = {name: self._datum(name) for name in stage.graph.inputs}
+
+    def check_inputs(self) -> None:
         self._check(is_before=True)
 
-    def results(
-        self, device: Device, graph: MLGraph | None, *, to_host: bool
-    ) -> dict[str, RunValue]:
-        if graph is not None:
-            context, source = device.context, self._stage.graph
-            if to_host and not any(it.resident for it in self.inputs.values()):
-                arrays = context.compute(graph, self.host_inputs())
-                made = {name: Datum.of(it) for name, it in arrays.items()}
-            else:
-                inputs = {
-                    name: device.resident(self.inputs[name], it)
-                    for name, it in source.inputs.items()
-                }
-                outputs = {
-                    name: context.create_tensor(it.shape, it.data_type, readable=True)
-                    for name, it in source.outputs.items()
-                }
-                context.dispatch(graph, inputs, outputs)
-                made = {
-                    name: Datum(it.shape, it.data_type, resident=it) for name, it in outputs.items()
-                }
-            self._made |= made
-            self._check(is_before=False)
+    def execute(self, device: Device, graph: MLGraph, *, to_host: bool) -> None:
+        context, source = device.context, self._stage.graph
+        if to_host and not any(it.resident for it in self._inputs.values()):
+            arrays = context.compute(graph, self.host_inputs())
+            self.made |= {name: Datum.of(it) for name, it in arrays.items()}
+        else:
+            inputs = {
+                name: device.resident(self._inputs[name], it) for name, it in source.inputs.items()
+            }
+            outputs = {name: device.tensor(it) for name, it in source.outputs.items()}
+            context.dispatch(graph, inputs, outputs)
+            self.made |= {
+                name: Datum(it.shape, it.data_type, resident=it) for name, it in outputs.items()
+            }
+        self._check(is_before=False)
+
+    def results(self) -> dict[str, RunValue]:
         return {name: self._value(it) for name, it in self._stage.results.items()}
 
     def host_inputs(self) -> dict[str, Array]:
         return {
-            name: on_host(self.inputs[name], it) for name, it in self._stage.graph.inputs.items()
+            name: on_host(self._inputs[name], it) for name, it in self._stage.graph.inputs.items()
         }
 
     def _datum(self, name: str) -> Datum:
-        datum = self._made.get(name) or self._values[name]
+        datum = self.made.get(name) or self._values[name]
         assert isinstance(datum, Datum)
         return datum
 
@@ -121,7 +120,7 @@ class StageRun:
 
     def _value(self, result: Result) -> RunValue:
         if isinstance(result, Output):
-            datum, shape = self._made[result.name], self._evaluated(result.shape)
+            datum, shape = self.made[result.name], self._evaluated(result.shape)
             if datum.resident:
                 return Datum(shape, result.data_type, resident=datum.resident)
             return Datum(shape, result.data_type, cropped(datum.read(), shape))

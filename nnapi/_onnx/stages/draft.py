@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnapi._errors import NotSupportedError
 from nnapi._graph.graph import Value
 from nnapi._onnx.body import Body, Node, live_body
 from nnapi._onnx.emitter import NeedsValueError
@@ -17,6 +18,7 @@ from nnapi._onnx.sizes import has_no_elements, varies
 from nnapi._onnx.stages.keys import Keys, Slot
 from nnapi._onnx.stages.stage import Cut, Output, Result, Stage, Weight
 from nnapi._onnx.stages.values import Datum, Values
+from nnapi._onnx.support import beyond_limits
 from nnapi._onnx.tensor import Tensor, TensorSequence
 
 # Operators that shapes are put together with. A value that follows from small inputs by these
@@ -113,6 +115,10 @@ class Draft:
             for indices, bound in b.index_uses
         ]
         graph = b.recorder.graph(self._outputs)
+        if problems := beyond_limits(graph, b.pool.limits):
+            raise NotSupportedError(
+                "\n  ".join(["the model is beyond the device's limits:", *problems])
+            )
         checked = {bound.tensor for bound, _ in bounds}
         tensors = {name: it for name, it in self._scope.items() if isinstance(it, Tensor)}
         moved = [it for name, it in tensors.items() if name in self.inputs or name in results]

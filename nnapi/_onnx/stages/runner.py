@@ -2,10 +2,10 @@
 
 import time
 import zlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -14,25 +14,21 @@ from nnapi._api.graph import MLGraph
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
 from nnapi._onnx.body import Body, Node
-from nnapi._onnx.control_flow import CONTROL_FLOW
-from nnapi._onnx.host import RANDOM_OPERATORS, evaluate_on_host
-from nnapi._onnx.importer import MisfitError, blamed_on
+from nnapi._onnx.importer import MisfitError
 from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.stages.device import Device, StageRun
 from nnapi._onnx.stages.keys import Keys
 from nnapi._onnx.stages.segment import Entry, Segment
-from nnapi._onnx.stages.stage import Cut, Stage
-from nnapi._onnx.stages.trace import GraphStep, HostStep, Step
-from nnapi._onnx.stages.values import Datum, RunValue, Values, Varying
-from nnapi._onnx.tensor import Tensor, TensorSequence
+from nnapi._onnx.stages.stage import Stage
+from nnapi._onnx.stages.trace import GraphStep, Step
+from nnapi._onnx.stages.values import Datum, RunValue, Values
+from nnapi._onnx.stages.walk import Walk
 from nnapi._onnx.translator import Translator
-
-_ITERATION = Tensor((), "int64")
 
 
 def extensions_of(context: MLContext) -> tuple[str, ...]:
     """The operators beyond WebNN's that it runs. A third party's backend knows none."""
-    is_own = context.backend in ("onnxruntime", "webgpu") and not context._limits.narrowed
+    is_own = context.backend in ("onnxruntime", "wasm", "webgpu") and not context._limits.narrowed
     return ("scatter_reduce",) if is_own else ()
 
 
@@ -125,7 +121,6 @@ class Runner:
         return entry.compiled
 
     def segment(self, body: Body, owner: Hashable = None) -> Segment:
-        """An `owner` has one body at a time."""
         segment = self._segments.get(owner or body)
         if segment is None or segment.body is not body:
             segment = Segment(body, Keys(self._pads, self._pads), self._new_emitter)
@@ -139,68 +134,29 @@ class Runner:
 
 
 @dataclass
-class _Run:
+class _Run(Walk):
     runner: Runner
     seed: int | None
     trace: list[Step] | None
     _generators: dict[Hashable, np.random.Generator] = field(default_factory=dict)
 
-    def body(self, segment: Segment, values: Values) -> list[RunValue]:
-        runner, outputs, is_model = self.runner, segment.body.outputs, segment.is_model
-        while True:
-            entry, atoms = runner.entry(segment, values)
-            stage, graph = entry.stage, runner.compiled(entry)
-            run = StageRun(stage, atoms, values)
-            if self.trace is not None and graph:
+    def segment(self, body: Body, owner: Hashable = None) -> Segment:
+        return self.runner.segment(body, owner)
+
+    def take(
+        self, segment: Segment, values: Values, *, is_model: bool
+    ) -> tuple[Stage, dict[str, RunValue]]:
+        entry, atoms = self.runner.entry(segment, values)
+        stage, run = entry.stage, StageRun(entry.stage, atoms, values)
+        run.check_inputs()
+        if graph := self.runner.compiled(entry):
+            if self.trace is not None:
                 tensors = stage.tensors if is_model else {}
                 self.trace.append(GraphStep(stage.plain_graph(), run.host_inputs(), tensors, graph))
-            values = run.results(runner.device, graph, to_host=is_model and not stage.cuts)
-            repeated: dict[Hashable, list[RunValue]] = {}
-            for cut in stage.cuts:
-                if cut.is_step:
-                    values.update(self._step(cut, values, repeated))
-            if stage.rest is None:
-                return [values[name] for name in outputs]
-            segment = runner.segment(stage.rest)
+            run.execute(self.runner.device, graph, to_host=is_model and not stage.cuts)
+        return stage, run.results()
 
-    def call(self, body: Body, values: Values, owner: Hashable = None) -> list[RunValue]:
-        return self.body(self.runner.segment(body, owner), values)
-
-    def _step(self, cut: Cut, values: Values, repeated: dict[Hashable, list[RunValue]]) -> Values:
-        node, names = cut.node, cut.node.outputs
-        inputs = [values[name] if name else None for name in node.inputs]
-        if body := node.function or cut.definition:
-            given = dict.fromkeys(body.inputs) | dict(zip(body.inputs, inputs, strict=False))
-            results = self.call(body, given, cut.definition and node)
-            names = tuple(filter(None, names)) if cut.definition else names
-        elif node.op in CONTROL_FLOW:
-            with blamed_on(node):
-                results = CONTROL_FLOW[node.op](_Stepping(self, values), *inputs, **node.attributes)
-        else:  # Exporters repeat NonZero for each tensor that a mask picks from.
-            key = node.inputs if node.op == "NonZero" else node
-            results = repeated[key] = repeated.get(key) or self._on_host(node, inputs)
-        return {name: it for name, it in zip(names, results, strict=False) if name}
-
-    def _on_host(self, node: Node, inputs: Sequence[Any]) -> list[RunValue]:
-        is_random = node.op in RANDOM_OPERATORS
-        read = _described if node.op.endswith("Like") else Datum.read
-        arrays, start = [it and read(it) for it in inputs], time.perf_counter()
-        with blamed_on(node):
-            results = evaluate_on_host(node, arrays, self._generator(node) if is_random else None)
-        if self.trace is not None:
-            self.trace.append(HostStep(node, arrays, results, time.perf_counter() - start))
-        counts: dict[int, Varying] = {}
-        outputs = [Datum.of(it) for it in results]
-        for output in outputs:
-            if inputs and is_random and output.shape == inputs[0].shape:
-                output.shape = inputs[0].shape
-            elif (axis := _counted_axis(node, inputs, len(output.shape))) is not None:
-                sizes = list(output.shape)
-                sizes[axis] = counts.setdefault(sizes[axis], Varying(sizes[axis]))
-                output.shape = tuple(sizes)
-        return [*outputs]
-
-    def _generator(self, node: Node) -> np.random.Generator:
+    def generator(self, node: Node) -> np.random.Generator:
         """Each node has its own, so that a seed gives the same numbers however the model is cut."""
         if self.seed is None:
             return (
@@ -208,56 +164,3 @@ class _Run:
             )
         name = zlib.crc32(repr((node.label, node.outputs)).encode())
         return self._generators.setdefault(name, np.random.default_rng([self.seed, name]))
-
-
-def _described(datum: Datum) -> Array:
-    """An array of its shape and type, which takes no memory and no read."""
-    return np.broadcast_to(np.zeros((), datum.data_type), datum.shape)
-
-
-def _counted_axis(node: Node, inputs: Sequence[Datum], rank: int) -> int | None:
-    """The axis of an output whose size is bound to change with the data."""
-    if node.op == "TopK":
-        is_fixed = (
-            not inputs[1:] or inputs[1].constant or (inputs[1].decides and not inputs[1].elements)
-        )
-        return None if is_fixed else node.attributes.get("axis", -1)
-    if node.op in ("Compress", "Unique"):
-        return node.attributes.get("axis", 0) if rank > 1 else 0
-    return {"NonMaxSuppression": 0, "NonZero": 1}.get(node.op)
-
-
-@dataclass
-class _Stepping:
-    """The `Flow` of a run. It moves data on the host only to stack or to scan."""
-
-    run: _Run
-    scope: Mapping[str, RunValue]
-
-    def call(self, body: Body, inputs: Sequence[RunValue]) -> list[RunValue]:
-        captured = {name: self.scope[name] for name in body.captures}
-        return self.run.call(body, captured | dict(zip(body.inputs, inputs, strict=True)))
-
-    def iterate(self, body: Body, iteration: int, inputs: Sequence[RunValue]) -> list[RunValue]:
-        number = Datum.of_sizes((Varying(iteration),), _ITERATION, decides=False)
-        return self.call(
-            body, [number, *(it.as_data() if isinstance(it, Datum) else it for it in inputs)]
-        )
-
-    def number(self, scalar: Datum) -> int:
-        return int(scalar.read().item())
-
-    def known(self, array: Array) -> Datum:
-        return Datum.of(array)
-
-    def items(self, sequence: RunValue) -> tuple[Any, ...]:
-        if not isinstance(sequence, TensorSequence):
-            raise ValueError("it takes a sequence")
-        return sequence.items or ()
-
-    def element(self, tensor: Datum, axis: int, index: int) -> Datum:
-        return Datum.of(np.asarray(tensor.read().take(index, axis)))
-
-    def join(self, tensors: Sequence[Datum], axis: int, *, on_new_axis: bool) -> Datum:
-        join = np.stack if on_new_axis else np.concatenate
-        return Datum.of(join([it.read() for it in tensors], axis))

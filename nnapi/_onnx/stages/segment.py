@@ -10,7 +10,7 @@ from nnapi._errors import NotSupportedError
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.importer import MisfitError
 from nnapi._onnx.padding import PaddingEmitter
-from nnapi._onnx.sizes import evaluated, polynomial_of
+from nnapi._onnx.sizes import evaluated, polynomial_of, varies
 from nnapi._onnx.stages.draft import Draft
 from nnapi._onnx.stages.keys import Keys, numbers_at
 from nnapi._onnx.stages.stage import Stage
@@ -23,7 +23,8 @@ GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
 # that is a few hundredths of what a build would cost. A new one starts with half of each.
 _WASTE = 0.4
 _ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**15  # in elements
-_SLACKS = [2**power for power in range(12, 0, -1)]
+_LEAST_SLACK = 64  # that is tried; or else twice the largest size
+_FREE_SLACK = 2**20  # where no size follows from the unknowns, as with the index of a loop
 
 
 @dataclass(eq=False)
@@ -124,8 +125,12 @@ def _suits(stage: Stage, values: Values) -> list[int] | None:
 def _slack(like: Stage, values: Values) -> int:
     """The most that can be added to every unknown, going by a stage of the same form."""
     sizes = numbers_at(like.slots, values)
-    fits = (it for it in _SLACKS if _waste(like, sizes, [_capacity(it, n) for n in sizes]) <= 0.5)
-    return next(fits, 0)
+    slack = max(2 * max(sizes, default=0), _LEAST_SLACK)
+    if sizes and not varies(like.work):
+        return _FREE_SLACK
+    while slack and _waste(like, sizes, [_capacity(slack, it) for it in sizes]) > 0.5:
+        slack //= 2
+    return slack
 
 
 def _waste(stage: Stage, sizes: Sequence[int], capacities: Sequence[int]) -> float:
