@@ -3,8 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import closing
 from itertools import pairwise
 from types import MappingProxyType
 from typing import NamedTuple
@@ -14,9 +13,9 @@ import wgpu
 
 from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
-from nnapi._rounding import ceil_div
 from nnapi._threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
+from nnapi.backends.webgpu._copying import HostCopy
 from nnapi.backends.webgpu._driver import Commands, Copy, Driver, Launch, Mapper, Recording
 from nnapi.backends.webgpu._limits import Limits, padded
 from nnapi.backends.webgpu._pipelines import Pipelines
@@ -25,7 +24,6 @@ from nnapi.backends.webgpu._shaders import Shader
 
 _THREADS = min(usable_cpus(), 8)
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
-_BYTES_PER_COPIER = 2 << 20
 _SPIN_SECONDS = 0.02  # waking from sleep would add a noticeable share to any shorter run
 _WORKGROUPS_PER_PIECE = 256  # on a software adapter
 
@@ -141,8 +139,7 @@ class Device:
                 piece = contents[start : start + size]
                 copy = Copy(buffer, start, mapper.buffer, 0, padded(len(piece)))
                 self.submit(self.encode([copy]))
-                with self.mapped(mapper) as memory:
-                    self.copy_on_host(piece, memory[: len(piece)])
+                self.transfer(mapper, {0: piece})
         finally:
             self.release_mapper(mapper)
 
@@ -152,15 +149,20 @@ class Device:
         mapper = self._mappers[buffer] = self.driver.mapper(buffer)
         return mapper
 
-    @contextmanager
-    def mapped(self, mapper: Mapper) -> Iterator[Array]:
-        """A staging buffer's bytes, once the GPU has finished with it."""
-        try:
-            self.request_mapping(mapper)
-            self._wait_for(mapper)
-            yield mapper.memory()
-        finally:
-            self.unmap(mapper)
+    def transfer(self, mapper: Mapper, arrays: Mapping[int, Array]) -> None:
+        """Between a staging buffer, once the GPU has finished with it, and arrays by offset."""
+        is_download = mapper.buffer.usage == DOWNLOAD
+        with closing(HostCopy(self._copiers, _THREADS, mapper.buffer.size)) as copy:
+            try:
+                self.request_mapping(mapper)
+                self._wait_for(mapper)
+                memory, pairs = mapper.memory(), []
+                for offset, array in arrays.items():
+                    host, staged = bytes_of(array), memory[offset : offset + array.nbytes]
+                    pairs.append((host, staged) if is_download else (staged, host))
+                copy.run(pairs)
+            finally:
+                self.unmap(mapper)
 
     def request_mapping(self, mapper: Mapper) -> None:
         with self._lock:
@@ -178,22 +180,6 @@ class Device:
         self.unmap(mapper)
         del self._mappers[mapper.buffer]
         self.resources.release(mapper.buffer)
-
-    def copy_on_host(self, target: Array, source: Array) -> None:
-        """Between flat arrays of bytes. One core alone cannot keep up with the bus."""
-        parts = min(len(source) // _BYTES_PER_COPIER, _THREADS)
-        if parts < 2:
-            target[:] = source
-            return
-        size = padded(ceil_div(len(source), parts), 4096)
-        copies = []
-        try:
-            for start in range(size, len(source), size):
-                part = slice(start, start + size)
-                copies.append(self._copiers.submit(np.copyto, target[part], source[part]))
-            target[:size] = source[:size]
-        finally:
-            wait(copies)  # the memory must stay mapped until they end
 
     def wait_until_idle(self) -> None:
         for _ in self._attempts():

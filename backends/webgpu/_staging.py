@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import wgpu
 
 from nnapi._graph.data_types import Array
-from nnapi.backends.webgpu._device import Device, bytes_of
+from nnapi.backends.webgpu._device import Device
 from nnapi.backends.webgpu._driver import Copy, Mapper
 from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, padded
 from nnapi.backends.webgpu._resources import UPLOAD
@@ -28,7 +28,6 @@ class Staging:
         self, device: Device, usage: int, buffers: Mapping[str, wgpu.GPUBuffer], owner: ExitStack
     ) -> None:
         self._device = device
-        self._is_upload = usage == UPLOAD
         self._groups: dict[Mapper, _Group] = {}
         self.copies: list[Copy] = []
         for group in _grouped(buffers, device.limits.buffer_bytes):
@@ -39,17 +38,12 @@ class Staging:
                 own = buffers[name]
                 upload = Copy(mapper.buffer, offset, own, 0, own.size)
                 download = Copy(own, 0, mapper.buffer, offset, own.size)
-                self.copies.append(upload if self._is_upload else download)
+                self.copies.append(upload if usage == UPLOAD else download)
 
     def transfer(self, arrays: Mapping[str, Array]) -> None:
         """Copy from the arrays, or into them."""
         for mapper, group in self._groups.items():
-            with self._device.mapped(mapper) as memory:
-                for name, offset in group.offsets.items():
-                    host = bytes_of(arrays[name])
-                    staged = memory[offset : offset + len(host)]
-                    target, source = (staged, host) if self._is_upload else (host, staged)
-                    self._device.copy_on_host(target, source)
+            self._device.transfer(mapper, {at: arrays[name] for name, at in group.offsets.items()})
 
     def map_ahead(self) -> None:
         """Ask now for the next transfer's mappings, so that they come with the running work's."""
