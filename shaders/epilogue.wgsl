@@ -1,4 +1,4 @@
-// Stores activation(product * scale + bias + residual) * gate into [batch, batch, rows, columns].
+// Stores activation(product * scale * factors + bias + residual) * gate into [batch, batch, rows, columns].
 // No step has both a residual and a gate, so either is bound as the addend.
 
 #do parameters(batches="vec2u", rows="u32", columns="u32")
@@ -31,6 +31,11 @@ fn store_quad(index: u32, count: u32, values: vec4f) {
 #endif
 {{ access.quad_input(2, "bias", wide_output) }}
 {{ access.quad_input(3, "addend", wide_output) }}
+#if has_factors
+// Laid out as the bias is. Only float16 weights have them, and those leave this binding free.
+#do parameters(factor_strides="vec4u")
+{{ access.quad_input(6, "factors", wide_output) }}
+#endif
 
 fn batch_of(index: u32) -> vec2u {
     return vec2u(index / p.batches.y, index % p.batches.y);
@@ -68,7 +73,11 @@ fn store_result(
     batch: vec2u, row: u32, column: u32, shift: u32, product: vec4f, bias: vec4f, addend: vec4f
 ) {
     if (row < p.rows) & (column < p.columns) {
-        let x = product * p.scale + bias{{ " + addend" if not is_gated }};
+        var scales = vec4f(p.scale);
+#if has_factors
+        scales *= quad_factors(row_start(p.factor_strides, batch, 0u) + column, 1u, p.columns - column);
+#endif
+        let x = product * scales + bias{{ " + addend" if not is_gated }};
         let values = vec4f(activate(x.x), activate(x.y), activate(x.z), activate(x.w));
         let index = shift + row_start(p.output_strides, batch, row) + column;
         store_quad(index, p.columns - column, values{{ " * addend" if is_gated }});

@@ -1,6 +1,7 @@
 // The arithmetic of a float product. A word is one term of the sum.
 
 const TERMS = 1u;
+alias Word = f32;
 alias Quad = vec4f;
 alias Four = vec4f;  // neighbouring elements of A, as they are in its buffer
 alias Fetched = Four;  // what becomes a quad of words of A
@@ -19,8 +20,8 @@ fn words_of(fetched: Fetched) -> Quad {
     return fetched;
 }
 
-fn multiply_add(a_word: f32, b_words: Quad, sum: Quad) -> Quad {
-    return fma(vec4f(a_word), b_words, sum);
+fn add_term(a_word: f32, b_word: f32, sum: f32) -> f32 {
+    return fma(a_word, b_word, sum);
 }
 
 fn product_of(batch: vec2u, column: u32, sum: Quad) -> vec4f {

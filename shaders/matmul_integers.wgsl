@@ -9,6 +9,7 @@
 {{ access.declare(6, "columns", "read", "vec4u") }}
 
 const TERMS = 4u;
+alias Word = u32;
 alias Quad = vec4u;
 alias Fetched = array<Four, 4>;
 
@@ -24,12 +25,8 @@ fn words_of(fetched: Fetched) -> Quad {
     return Quad({% for i in range(4) %}codes_of(fetched[{{ i }}]), {% endfor %});
 }
 
-fn multiply_add(a_word: u32, b_words: Quad, sum: Quad) -> Quad {
-    return sum + bitcast<Quad>(vec4i(
-#for lane in "xyzw"
-        dot4I8Packed(a_word, b_words.{{ lane }}),
-#endfor
-    ));
+fn add_term(a_word: u32, b_word: u32, sum: u32) -> u32 {
+    return sum + bitcast<u32>(dot4I8Packed(a_word, b_word));
 }
 
 fn of_columns(batch: vec2u, column: u32, which: u32) -> vec4u {

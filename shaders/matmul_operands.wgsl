@@ -16,6 +16,10 @@ struct Element {
 #include "matmul_windows.wgsl" if convolves else "matmul_strides.wgsl"
 #include "matmul_integers.wgsl" if coding else "matmul_floats.wgsl"
 
+fn multiply_add(a_word: Word, b_words: Quad, sum: Quad) -> Quad {
+    return Quad({% for c in "xyzw" %}add_term(a_word, b_words.{{ c }}, sum.{{ c }}), {% endfor %});
+}
+
 // Elements from `end` on are zeros.
 fn four_of_a(row: Row, k: u32, end: u32) -> Four {
     var four = four_zeros();

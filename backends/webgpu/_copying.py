@@ -9,7 +9,7 @@ from threading import get_ident
 
 from nnapi._graph.data_types import Array
 
-_BYTES_PER_THREAD = 1 << 20
+_BYTES_PER_THREAD = 3 << 19
 _PIECE_BYTES = 1 << 19
 _NAP_SECONDS = 5e-5
 _STANDBY_SECONDS = 0.02

@@ -13,6 +13,7 @@ from nnapi.backends.webgpu._shaders import Parameters, shader
 _MANY_QUERIES = 16
 _PART_WIDTH = 64  # of a query and of a sum of values, that one invocation's registers hold
 _ENOUGH_WORKGROUPS = 512  # to fill a large GPU
+_ENOUGH_QUERIES = 1 << 15
 _UNSPLIT_KEYS = 2 * WORKGROUP_SIZE  # which take no longer than a dispatch to merge splits
 _MOST_KEYS_PER_SPLIT = 1 << 16
 
@@ -33,6 +34,11 @@ def choose_sharing(step: Attention) -> Sharing:
     width = max(step.queries.shape[3], step.values.shape[3])
     if width > _PART_WIDTH:
         return Sharing(1, 2, 8) if width <= 2 * _PART_WIDTH else Sharing(1, 4, 4)
+    # Slices cost a merge, and are for when the queries alone would leave the GPU idle.
+    queries = step.output.size // step.output.shape[3]
+    if width <= _PART_WIDTH // 2 and queries >= _ENOUGH_QUERIES:
+        fills_groups = step.output.shape[2] % WORKGROUP_SIZE == 0
+        return Sharing(1, 1, 16) if fills_groups else Sharing(2, 1, 8)
     return Sharing(4, 1, 8)
 
 

@@ -1,9 +1,9 @@
 """Matrix products, convolutions, and the lookup that shares a product's weights."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nnapi._compiler.program import Conv, Epilogue, Lookup, MatMul, Product, Step, Weights
 from nnapi._compiler.quantized import Quantized
@@ -63,8 +63,7 @@ class _Part:
 def matmul(step: MatMul, limits: Limits) -> Iterator[Step]:
     parts, scales = (step.parts, step.scales) if isinstance(step, Siblings) else ((step.b,), ())
     matrix = _matrix(step, parts, limits, scales=scales)
-    bias = step.epilogue.bias
-    epilogue = replace(step.epilogue, bias=bias and bias.broadcast(step.output.shape))
+    epilogue = _with_views(step.epilogue, lambda view: view.broadcast(step.output.shape))
     rows = _Part({"convolves": False}, {}, {"a_strides": step.a.strides})
     yield from _product(
         _input(step, is_quads(step.a)) | rows, matrix, step.output, epilogue, limits
@@ -81,14 +80,8 @@ def conv(step: Conv, limits: Limits) -> Iterator[Step]:
     )
     groups = 1 if is_depthwise else step.groups
     weights = step.filter.by_group(groups) if isinstance(step.filter, View) else step.filter
-    output, (bias, residual, gate) = (
-        step.output.by_group(groups),
-        (
-            view and view.by_group(groups)
-            for view in (step.epilogue.bias, step.epilogue.residual, step.epilogue.gate)
-        ),
-    )
-    epilogue = replace(step.epilogue, bias=bias, residual=residual, gate=gate)
+    output = step.output.by_group(groups)
+    epilogue = _with_views(step.epilogue, lambda view: view.by_group(groups))
     if is_depthwise:
         operands = _input(step, is_quads(step.input)) | _weights(float_matrix([weights], limits))
         whole = operands | _Part({}, {}, geometry) | _result(output, epilogue)
@@ -115,6 +108,12 @@ def lookup(step: Lookup, limits: Limits) -> Iterator[Step]:
     own = _Part({"wide": is_quads(step.output)}, {"indices": step.indices}, parameters)
     workgroups = workgroups_for(count * ceil_div(inner, 4))
     yield (own | _weights(matrix)).dispatch("lookup", step.output, workgroups)
+
+
+def _with_views(epilogue: Epilogue, change: Callable[[View], View]) -> Epilogue:
+    views = {name: it for name, it in vars(epilogue).items() if isinstance(it, View)}
+    changed: dict[str, Any] = {name: change(view) for name, view in views.items()}
+    return replace(epilogue, **changed)
 
 
 def _matrix(
@@ -145,10 +144,11 @@ def _input(step: Product, is_wide: bool) -> _Part:
 
 def _result(output: View, epilogue: Epilogue) -> _Part:
     """For epilogue.wgsl. The epilogue's views have the output's four axes."""
-    bias, addend = epilogue.bias, epilogue.residual or epilogue.gate
+    factors, bias, addend = epilogue.factors, epilogue.bias, epilogue.residual or epilogue.gate
     variant: dict[str, Hashable] = {
         "output_type": output.data_type,
-        "wide_output": is_quads(output, bias, addend),
+        "wide_output": is_quads(output, factors, bias, addend),
+        "has_factors": factors is not None,
         "activation": "clamp" if epilogue.activation == "none" else epilogue.activation,
         "is_gated": epilogue.gate is not None,
     }
@@ -163,9 +163,10 @@ def _result(output: View, epilogue: Epilogue) -> _Part:
         "scale": epilogue.scale,
         "has_bias": bias is not None,
         "has_addend": addend is not None,
+        **({"factor_strides": factors.strides} if factors else {}),
         **({} if output.data_type == "float32" else {"output_zero": epilogue.zero_point}),
     }
-    return _Part(variant, {"bias": bias, "addend": addend}, parameters)
+    return _Part(variant, {"factors": factors, "bias": bias, "addend": addend}, parameters)
 
 
 def _product(
@@ -174,7 +175,9 @@ def _product(
     """One dispatch, or with the inner dimension split, two."""
     *batches, rows, columns = output.shape
     is_integer = a.variant["coding"] is not None
-    product = tiles.Product(math.prod(batches), rows, columns, matrix.inner, is_integer)
+    product = tiles.Product(
+        math.prod(batches), rows, columns, matrix.inner, matrix.format.bits, is_integer
+    )
     operands = a | _weights(matrix) | _Part({}, {}, {"inner": product.inner})
     result, flops = _result(output, epilogue), 2 * product.multiplications
     kind = "integer" if is_integer else f"{matrix.format.bits}-bit" * (matrix.format.bits < 32)
@@ -183,7 +186,7 @@ def _product(
         yield (operands | result).dispatch("matmul_direct", output, workgroups, flops, kind)
         return
     if product.suits_matvec:
-        shape = tiles.choose_matvec(product, matrix.format.bits)
+        shape = tiles.choose_matvec(product)
         whole = operands | result | _Part(shape._asdict(), {}, {})
         yield whole.dispatch("matvec", output, shape.workgroups(product), flops, kind)
         return

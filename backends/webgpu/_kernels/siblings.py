@@ -61,7 +61,7 @@ def _may_merge(step: MatMul, readings: Sequence[View | None]) -> bool:
         and step.output.is_whole
         and (isinstance(step.b, Quantized) or step.b.is_constant)
         and (epilogue.bias is None or epilogue.bias.is_constant)
-        and not (epilogue.residual or epilogue.gate)
+        and not (epilogue.factors or epilogue.residual or epilogue.gate)
         and all(view and _keeps_to_rows(view, columns) for view in readings)
     )
 

@@ -41,12 +41,12 @@ _AXES: dict[type[Step], dict[str, str]] = {
     steps.Normalize: {"input": "o.", "output": "o."},
     Lookup: _LOOKUP_AXES,
     LookupPart: _LOOKUP_AXES,
-    MatMul: {"a": "pqmk", "b": "pqkn", "bias": "n"}
+    MatMul: {"a": "pqmk", "b": "pqkn", "factors": "n", "bias": "n"}
     | dict.fromkeys(("output", "residual", "gate"), "pqmn"),
     Conv: dict.fromkeys(("input", "output", "residual", "gate"), "oy.."),
     Pool: {"input": "oy..", "output": "oy.."},
 }
-_IN_EPILOGUE = ("bias", "residual", "gate")
+_IN_EPILOGUE = ("factors", "bias", "residual", "gate")
 
 
 def check_fits(step: Step, nodes: Sequence[Node], limits: Limits) -> None:

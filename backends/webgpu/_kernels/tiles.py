@@ -44,6 +44,7 @@ class Product(NamedTuple):
     rows: int
     columns: int
     inner: int
+    bits: int = 32  # of a weight
     is_integer: bool = False  # then a word holds four terms, and the sum is never split
 
     @property
@@ -83,10 +84,10 @@ class Matvec(NamedTuple):
         return product.batches * product.rows * ceil_div(product.columns, 4 * self.across)
 
 
-def choose_matvec(product: Product, bits: int) -> Matvec:
+def choose_matvec(product: Product) -> Matvec:
     """Wider strips read memory better, if there are still enough of them to fill the GPU."""
     across = next((n for n in (32, 16, 8, 4) if product.quads >= 384 * n), 2)
-    run = {32: 4, 16: 8}.get(bits, 16)
+    run = {32: 4, 16: 8}.get(product.bits, 16)
     is_one_pass = product.inner * across <= 256 * run
     return Matvec(across, run, runs=1 if is_one_pass else 2)
 
@@ -116,12 +117,18 @@ class _Costs(NamedTuple):
 _SMALL = Tile(16, 32, 64, down=4, across=8, slices=8)
 _SQUARE = Tile(64, 64, 16, down=8, across=16)
 _WIDE = Tile(32, 128, 16, down=4, across=32)
+_TALL = Tile(96, 64, 16, down=8, across=16)
 TILES = {
     _SMALL: _Costs(0.287, 0.39, 0.24),
     Tile(32, 32, 32, down=8, across=8, slices=2): _Costs(0.219, 0.31, 0.28),
     _SQUARE: _Costs(0.374, 0.80, 0.27),
     _WIDE: _Costs(0.367, 0.79, 0.32),
+    _TALL: _Costs(0.535, 1.2, 0.22),
     Tile(64, 128, 16, down=8, across=16, stages=2): _Costs(0.66, 6.0, 0.60),
+}
+_HALF_TILES = {
+    tile._replace(stages=2) if tile in (_SQUARE, _TALL) else tile: costs
+    for tile, costs in TILES.items()
 }
 INTEGER_TILES = {
     _SMALL: _Costs(0.8, 0.39, 0.47),
@@ -154,7 +161,7 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
 
 
 def _costs_for(product: Product) -> dict[Tile, _Costs]:
-    return INTEGER_TILES if product.is_integer else TILES
+    return INTEGER_TILES if product.is_integer else _HALF_TILES if product.bits == 16 else TILES
 
 
 def _tiling(product: Product, tile: Tile, splits: int) -> Tiling:
