@@ -113,12 +113,14 @@ def minilm(form, folder):
 
 
 def mobilenet(form, folder):
-    """The path of an int8 MobileNetV2 with seeded weights, in one of `MOBILENET_FORMS`."""
+    """The path of MobileNetV2 with seeded weights, in float32 or one of `MOBILENET_FORMS`."""
+    if form == "float32":
+        return write_model("mobilenet_v2", folder)
 
     def make(target):
         images = np.random.default_rng(0).standard_normal((4, 1, 3, 224, 224), np.float32)
         quantization.quantize_static(
-            write_model("mobilenet_v2", folder),
+            mobilenet("float32", folder),
             target,
             Samples({"image": image} for image in images),
             MOBILENET_FORMS[form],

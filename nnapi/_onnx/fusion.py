@@ -77,7 +77,11 @@ def _layer_norm() -> Pattern:
 
 
 def _gelu() -> Pattern:
-    gate = ("Add", ("Erf", [("Div", "x", math.sqrt(2)), ("Mul", "x", math.sqrt(0.5))]), 1.0)
+    gate: Pattern = (
+        "Add",
+        ("Erf", [("Div", "x", math.sqrt(2)), ("Mul", "x", math.sqrt(0.5))]),
+        1.0,
+    )
     orders: list[tuple[Pattern, ...]] = [("x", gate, 0.5), ("x", 0.5, gate), (gate, 0.5, "x")]
     return [("Mul", ("Mul", first, second), last) for first, second, last in orders]
 

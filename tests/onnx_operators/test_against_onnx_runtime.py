@@ -1,8 +1,10 @@
+"""`tests/large` runs these cases on the other backends."""
+
 import pytest
 
 from support.operator_cases import CASES, check
 
 
 @pytest.mark.parametrize(("op", "arguments", "options"), CASES)
-def test_an_operator_agrees_with_onnx_runtime(backend_context, op, arguments, options):
-    check(backend_context, op, arguments, options)
+def test_an_operator_agrees_with_onnx_runtime(wasm, op, arguments, options):
+    check(wasm, op, arguments, options)

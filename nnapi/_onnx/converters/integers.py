@@ -7,7 +7,7 @@ import numpy as np
 from nnapi._api.operand import MLOperand
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import FLOAT_TYPES, ITEM_SIZES
-from nnapi._onnx.converters.elementwise import to_fold
+from nnapi._onnx.converters.elementwise import cast_tensor, to_fold
 from nnapi._onnx.converters.registry import Result, choice, converts
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.tensor import Tensor, stored_type
@@ -107,7 +107,7 @@ def bitwise(b: Emitter, x: Tensor, y: Tensor) -> Result:
     if arrays := to_fold([x, y]):
         return np.asarray(fold(*arrays))
     working = "uint64" if ITEM_SIZES[stored_type(x.data_type)] == 8 else "uint32"
-    powers = b.constant(_powers_of_two(x.data_type), working)
+    powers = b.constant(_powers_of_two(stored_type(x.data_type)), working)
 
     def bits(tensor: Tensor) -> MLOperand:
         shifted = b.as_shape(b.as_type(b.operand(tensor), working), [*tensor.shape, 1]) / powers
@@ -143,6 +143,6 @@ def bit_cast(b: Emitter, x: Tensor, *, to: int) -> Result:
         raise ValueError(f"{x.data_type} and {data_type} differ in width")
     if (array := x.foldable) is not None:
         return array.view(data_type)
-    if data_type == "bool" or {x.data_type, data_type}.intersection(FLOAT_TYPES):
+    if data_type == "bool" or {stored_type(x.data_type), stored_type(data_type)} & {*FLOAT_TYPES}:
         raise NotSupportedError(f"WebNN cannot read the bits of {x.data_type} as {data_type}")
-    return Tensor.computed(b.as_type(b.operand(x), stored_type(data_type)))
+    return cast_tensor(b, x, data_type)

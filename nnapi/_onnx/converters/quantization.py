@@ -34,7 +34,8 @@ class _Blocks(NamedTuple):
     @classmethod
     def of(cls, x: Shape, given: list[Shape], axis: int, block_size: int) -> "_Blocks":
         shape = np.broadcast_shapes(*(_lined_up(it, axis, len(x)) for it in given))
-        counts, repeats = list(x), ()
+        counts = list(x)
+        repeats: tuple[int, ...] = ()
         if block_size:
             axis = axis_in(len(x), axis)
             counts[axis], common = ceil_div(x[axis], block_size), math.gcd(x[axis], block_size)

@@ -57,7 +57,7 @@ def _attended(
 ) -> MLOperand:
     q, k, v = qkv
     (batch, _, queries, _), keys = q.shape, k.shape[2]
-    padding = mask and b.once(_padding_bias, mask, batch, keys, mask_filter_value)
+    padding = b.once(_padding_bias, mask, batch, keys, mask_filter_value) if mask else None
     causal = b.once(causal_bias, queries, keys, past) if unidirectional and queries > 1 else None
     return join_heads(b, attend(b, q, k, v, total_bias(b, [padding, causal, bias]), scale or None))
 

@@ -96,9 +96,9 @@ def quantized_embed_layer_norm(
     b: Emitter, *inputs: Tensor | None, epsilon: float = 1e-12
 ) -> list[Result]:
     """After the ids come five quantized tensors, the mask, their scales and their zero points."""
-    input_ids, segment_ids, *codes, mask = (it and b.operand(it) for it in inputs[:8])
+    input_ids, segment_ids, *codes, mask = (b.operand(it) if it else None for it in inputs[:8])
     words, positions, segments, gamma, beta = (
-        table and scale and dequantize(b, table, b.operand(scale), zero)
+        dequantize(b, table, b.operand(scale), zero) if table and scale else None
         for table, scale, zero in zip(codes, inputs[8:13], inputs[13:], strict=True)
     )
     if not (input_ids and words and positions and gamma):
