@@ -18,6 +18,7 @@ from nnapi._cli.terminal import say
 
 _COMMANDS = {
     "info": "show each backend, what it detected, and why any is unavailable",
+    "check": "say whether a model will run, and as one graph for the web",
     "run": "run an ONNX model on arrays or on a folder of images",
     "diff": "compare backends on a model, and name the nodes where they disagree",
     "bench": "time a model on each backend",

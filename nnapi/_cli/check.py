@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nnapi._cli.inputs import _dimension
+from nnapi._cli.inputs import add_model_options
 from nnapi._cli.terminal import print_json, print_table, say
 from nnapi._graph.support import SupportLimits
 from nnapi._onnx.report import report
@@ -14,15 +14,7 @@ from nnapi._onnx.source import ModelSource
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="an ONNX file, or hf://OWNER/REPO/FILE")
-    parser.add_argument(
-        "--dim",
-        action="append",
-        default=[],
-        type=_dimension,
-        metavar="NAME=SIZE",
-        help="a symbolic size",
-    )
+    add_model_options(parser)
     parser.add_argument(
         "--limits", type=Path, metavar="FILE", help="a browser's opSupportLimits(), as JSON"
     )

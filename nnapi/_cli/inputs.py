@@ -19,8 +19,20 @@ def _dimension(text: str) -> tuple[str, int]:
     return name, int(size)
 
 
-def add_input_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an ONNX file, or hf://OWNER/REPO/FILE")
+    parser.add_argument(
+        "--dim",
+        action="append",
+        default=[],
+        type=_dimension,
+        metavar="NAME=SIZE",
+        help="a symbolic size of the inputs",
+    )
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    add_model_options(parser)
     parser.add_argument(
         "--input",
         action="append",
@@ -29,14 +41,8 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="arrays for the model's inputs; those left out get seeded values",
     )
     parser.add_argument(
-        "--dim",
-        action="append",
-        default=[],
-        type=_dimension,
-        metavar="NAME=SIZE",
-        help="a symbolic size, for seeded inputs",
+        "--seed", type=seed_number, default=0, help="for those values, and for random operators"
     )
-    parser.add_argument("--seed", type=seed_number, default=0, help="the seed of those inputs")
 
 
 def read_inputs(model: OnnxModel, arguments: argparse.Namespace) -> dict[str, Array]:

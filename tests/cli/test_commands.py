@@ -25,7 +25,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     models = {
         "add": "(float[rows, 3] x, float[3] y) => (float[rows, 3] file) { file = Add(x, y) }",
-        "nonzero": "(float[3] x) => (int64[1, n] y) { y = NonZero(x) }",
+        "strings": "(float[3] x) => (float[3] y) { y = StringNormalizer(x) }",
     }
     for name, text in models.items():
         onnx.save(onnx.parser.parse_model(f"{HEADER} {name} {text}"), f"{name}.onnx")
@@ -105,7 +105,7 @@ def test_inputs_left_out_are_seeded(capsys):
     [
         (["absent.onnx"], "absent.onnx"),
         (["notes.txt"], "notes.txt"),
-        (["nonzero.onnx"], "NonZero"),
+        (["strings.onnx"], "StringNormalizer"),
         (["add.onnx", "--input=z=x.npy"], "'z'"),
         (["add.onnx", "--input=y=x.npy"], "[2, 3]"),
         (["add.onnx", "--input=x=doubles.npy"], "float64"),
