@@ -49,7 +49,7 @@ def gemm(
     broadcast: int = 1,
 ) -> MLOperand:
     addend = b.operand(c) if c and beta else None
-    if left.rank == 2 and left.size and left.data_type in FLOAT_TYPES:
+    if left.rank == 2 and not left.is_empty and left.data_type in FLOAT_TYPES:
         options: dict[str, Any] = {"a_transpose": bool(transA), "b_transpose": bool(transB)}
         return b.gemm(
             b.operand(left), b.operand(right), c=addend, alpha=alpha, beta=beta, **options

@@ -51,7 +51,7 @@ def reduction(
     op = b.node.op
     method, _, fold = _REDUCTIONS[op]
     axes = axes_in(x.rank, axes if axes or noop_with_empty_axes else range(x.rank))
-    if fold and x.size and (array := x.foldable) is not None:
+    if fold and not x.is_empty and (array := x.foldable) is not None:
         return np.asarray(fold(array, tuple(axes), keepdims=bool(keepdims))).astype(x.data_type)
     operand = b.operand(x)
     options: dict[str, Any] = {"axes": axes, "keep_dimensions": bool(keepdims)}
