@@ -138,11 +138,11 @@ def bit_shift(b: Emitter, x: MLOperand, y: MLOperand, *, direction: str) -> Resu
 
 @converts("BitCast")
 def bit_cast(b: Emitter, x: Tensor, *, to: int) -> Result:
-    data_type = type_name(to)
+    data_type, array = type_name(to), x.foldable
+    if array is None and (
+        data_type == "bool" or {stored_type(x.data_type), stored_type(data_type)} & {*FLOAT_TYPES}
+    ):
+        raise NotSupportedError(f"WebNN cannot read the bits of {x.data_type} as {data_type}")
     if np.dtype(data_type).itemsize != np.dtype(x.data_type).itemsize:
         raise ValueError(f"{x.data_type} and {data_type} differ in width")
-    if (array := x.foldable) is not None:
-        return array.view(data_type)
-    if data_type == "bool" or {stored_type(x.data_type), stored_type(data_type)} & {*FLOAT_TYPES}:
-        raise NotSupportedError(f"WebNN cannot read the bits of {x.data_type} as {data_type}")
-    return cast_tensor(b, x, data_type)
+    return cast_tensor(b, x, data_type) if array is None else array.view(data_type)
