@@ -86,5 +86,5 @@ class Chromium:
         except subprocess.TimeoutExpired:
             os.killpg(self._shell.pid, signal.SIGKILL)
             self._shell.wait()
-            shutil.rmtree(self._profile, ignore_errors=True)
+        shutil.rmtree(self._profile, ignore_errors=True)  # if the shell was killed first
         self._log.close()
