@@ -44,13 +44,12 @@ class SupportLimits:
         """Less what a device refuses, given its `opSupportLimits()` or a JSON file of them."""
         if source is None:
             return self
-        if isinstance(source, Mapping):
-            name, read = "limits", lambda: source
-        else:
-            name, read = os.fspath(source), lambda: json.loads(Path(source).read_bytes())
         try:
-            return self._within(read())
+            if isinstance(source, Mapping):
+                return self._within(source)
+            return self._within(json.loads(Path(source).read_bytes()))
         except (ValueError, RecursionError) as error:
+            name = "limits" if isinstance(source, Mapping) else source
             raise ValueError(f"{name} is not a result of opSupportLimits(): {error}") from None
 
     def check_tensor(self, role: str, value: Value) -> Value:

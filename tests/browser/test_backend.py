@@ -1,10 +1,12 @@
 import os
+import queue
 import re
 import signal
 import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -84,17 +86,16 @@ def test_chromium_ends_with_a_process_that_is_killed(tmp_path):
 
 
 def test_another_browser_opens_the_address_and_then_closes_the_tab(monkeypatch):
-    printed, write_end = os.pipe()
-    opened = []
-    with launched_chromium() as browser, open(printed) as lines, open(write_end, "w", 1) as stderr:
+    printed, opened = queue.Queue(), []
+    with launched_chromium() as browser:
         monkeypatch.setenv("NNAPI_BROWSER", "manual")
-        monkeypatch.setattr(sys, "stderr", stderr)
+        monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=printed.put, flush=lambda: None))
         opener = threading.Thread(
             target=lambda: opened.append(nnapi.create_context("browser", variant="wasm"))
         )
         opener.start()
         page = browser.new_page()
-        page.goto(re.search(r"http\S+", lines.readline())[0])
+        page.goto(re.search(r"http\S+", printed.get(timeout=60))[0])
         page.get_by_text("nnapi is using this tab").wait_for()
         opener.join()
         with opened[0] as context:
