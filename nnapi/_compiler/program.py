@@ -187,7 +187,7 @@ class FitRange(Step):
 
 @dataclass(frozen=True)
 class Epilogue:
-    """`y = activation(product * scale * factors + bias + residual) * gate`, applied as `y` is stored.
+    """`y = activation(product * scale * factors + bias + residual) * gate`, as `y` is stored.
 
     The output of an integer product may be int8 or uint8. It gets
     `saturate(round_even(y) + zero_point)`, and the activation is then `none` or `clamp`.

@@ -114,7 +114,5 @@ def _apply(node: Node, **operands: Array) -> Any:
     return FUNCTIONS[node.op](*operands.values(), **node.options)
 
 
-FORMULAS: dict[str, Callable[..., Array]] = {
-    **dict.fromkeys(FUNCTIONS, _apply),
-    "quantize_linear": _quantize,
-}
+FORMULAS: dict[str, Callable[..., Array]] = dict.fromkeys(FUNCTIONS, _apply)
+FORMULAS["quantize_linear"] = _quantize

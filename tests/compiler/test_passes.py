@@ -133,3 +133,11 @@ def test_a_long_chain_over_constants_neither_recurses_nor_needs_more_than_two_sl
     assert all(isinstance(step, Map) for step in program.steps)
     assert plan_memory(program).slot_bytes == (16, 16)
     assert result(draw, interpreter_context()).tolist() == [2000] * 4
+
+
+def test_equal_calls_run_once():
+    def draw(b):
+        x = b.input("x", [3, 4])
+        return b.softmax(x * 2, 1) + b.softmax(x * 2, 1) + b.softmax(x * -2, 1)
+
+    assert [type(step).__name__ for step in program_of(draw).steps].count("Softmax") == 2

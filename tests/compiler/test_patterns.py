@@ -178,3 +178,8 @@ def test_attention_as_pytorch_exports_it(path):
 def test_random_graphs_keep_the_contract():
     context = interpreter_context()
     assert [finding for seed in range(40) if (finding := fuzz(context, seed))] == []
+
+
+def test_batch_norm_joins_a_float16_convolution():
+    steps = program_of("residual block, float16").steps
+    assert [bool(it.epilogue.factors) for it in steps if isinstance(it, Product)] == [True, True]

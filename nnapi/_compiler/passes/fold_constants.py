@@ -8,10 +8,8 @@ from dataclasses import replace
 
 from nnapi._compiler.expression import Expression, literal
 from nnapi._compiler.program import Map, Program, Step
-from nnapi._compiler.recipe import Recipe, can_fold, is_exact, recipe
+from nnapi._compiler.recipe import can_fold, is_exact, recipe
 from nnapi._compiler.view import View
-
-__all__ = ["Recipe", "fold_constants"]
 
 _MOST_WIDENED = 1 << 14  # elements: enough for a bias, or the filter of a depthwise convolution
 

@@ -78,21 +78,31 @@ def _scale(step: Product, op: str, factor: Expression) -> Product | None:
 def _channel_factors(step: Product, op: str, factors: Expression) -> Product | None:
     """`(x @ w + bias) * f[n] = x @ (w * f) + bias * f`, for safe constants.
 
-    The factors go into float32 weights or scales. Narrower ones would have to be rounded again.
+    They go into float32 weights or scales. Float16 weights would have to be rounded again, so
+    their epilogue keeps the factors.
     """
-    vector, weights = _per_channel(factors), step.operands[1]
-    wide = weights.scales.permute((1, 0)) if isinstance(weights, Quantized) else weights
-    if not vector or not _is_affine(step) or not can_fold([wide, vector]):
-        return None
-    if wide.data_type != "float32" or (wide is weights and wide.is_broadcast):
+    vector, weights, earlier = _per_channel(factors), step.operands[1], step.epilogue.factors
+    if not vector or not vector.is_constant or not _is_affine(step):
         return None
     scaled = _with_scaled_bias(step, op, load(vector)) if are_safe_factors(vector.array()) else None
-    folded = computed(apply(op, load(wide), load(vector.broadcast(wide.shape))))
-    return scaled and scaled.with_weights(
-        weights._replace(scales=folded.permute((1, 0)))
-        if isinstance(weights, Quantized)
-        else folded
-    )
+    if scaled is None:
+        return None
+    if isinstance(weights, Quantized):
+        scales = _times(weights.scales.permute((1, 0)), op, vector)
+        return scales and scaled.with_weights(weights._replace(scales=scales.permute((1, 0))))
+    if weights.data_type == "float16":
+        folded = _times(earlier or View.of_numbers([1]).broadcast(vector.shape), op, vector)
+        return folded and _with(scaled, factors=folded)
+    folded = None if weights.is_broadcast else _times(weights, op, vector)
+    return folded and scaled.with_weights(folded)
+
+
+def _times(view: View, op: str, vector: View) -> View | None:
+    """A constant times a vector along its last axis, unless that would widen a float16 matrix."""
+    is_narrow = view.data_type != "float32" and view.size > vector.size
+    if is_narrow or not can_fold([view, vector]):
+        return None
+    return computed(apply(op, load(view), load(vector.broadcast(view.shape))))
 
 
 def _bias(step: Product, op: str, term: Expression) -> Product | None:

@@ -67,7 +67,7 @@ def _scores_in(flow: Dataflow, view: View, depth: int) -> _Scores | None:
         is_bare = step.epilogue == Epilogue() and step.output.shape[3] == view.shape[3]
         return _Scores(step) if is_bare and isinstance(step.b, View) else None
     expanded = flow.expand(view) if depth else None
-    return expanded and _scores_of(flow, expanded, depth - 1)
+    return _scores_of(flow, expanded, depth - 1) if expanded else None
 
 
 def _scores_of(flow: Dataflow, expression: Expression, depth: int) -> _Scores | None:
@@ -110,11 +110,11 @@ def _replace(
     if not (queries and keys and values):
         return False
     (queries, a), (keys, b) = _unscaled(flow, queries), _unscaled(flow, keys)
-    c = 1.0
+    scale = scores.scale * a * b
     few_keys, few_values = _unrepeated(flow, keys), _unrepeated(flow, source(flow, values))
     if few_keys.shape[1] == few_values.shape[1]:
-        (keys, c), values = _unscaled(flow, few_keys), source(flow, few_values)
-    scale = scores.scale * a * b * c
+        keys, before_repeating = _unscaled(flow, few_keys)
+        values, scale = source(flow, few_values), scale * before_repeating
     if not are_safe_factors(scale):
         return False
     mask, causal = stored_mask(flow, scores.mask, shape, helpers)

@@ -41,47 +41,65 @@ def gather_first(flow: Dataflow, step: Gather) -> bool:
     positions, size = _row_positions(step), step.table.shape[1]
     if positions is None or step.table.is_constant or positions.size >= size:
         return False
-    steps: list[Step] = []
-    gathered: dict[Buffer, Buffer | None] = {}
-
-    def rows_of(buffer: Buffer, depth: int) -> Buffer | None:
-        """The chosen rows of a buffer that has `size` of them."""
-        inner = buffer.size // size
-        table, output = View.of(buffer, (1, size, inner)), (1, positions.size, inner)
-        producer = flow.producer(table)
-        made: Step | None = None
-        if buffer.constant:
-            indices = positions._replace(shape=output, strides=(0, *positions.strides, 0))
-            made = Gather(output=View.new(buffer.data_type, output), table=table, indices=indices)
-        elif isinstance(producer, Map) and producer.output.is_whole and depth < _DEEPEST:
-            shape = _with_rows_first(producer.output.shape, size)
-            moved = {view: chosen(view.reshape(shape), depth + 1) for view in producer.inputs}
-            if found := {view: new for view, new in moved.items() if new and all(moved.values())}:
-                made = Map(
-                    output=View.new(buffer.data_type, (positions.size, *shape[1:])),
-                    expression=producer.expression.with_views(found.__getitem__),
-                )
-        steps.extend([made] if made else [])
-        return made and made.output.buffer
-
-    def chosen(view: View | None, depth: int) -> View | None:
-        """A view whose first axis is the rows, over the chosen ones only."""
-        if view is None:
-            return None
-        buffer: Buffer | None = view.buffer
-        if stride := view.strides[0]:
-            if stride * size != view.buffer.size or view.select(0, 0).span.stop > stride:
-                return None
-            if view.buffer not in gathered:
-                gathered[view.buffer] = rows_of(view.buffer, depth)
-            buffer = gathered[view.buffer]
-        return buffer and view._replace(buffer=buffer, shape=(positions.size, *view.shape[1:]))
-
-    if rows_of(step.table.buffer, 0) is None:
+    chosen = _ChosenRows(flow, positions, size)
+    if chosen.of_buffer(step.table.buffer, _DEEPEST) is None:
         return False
-    *helpers, last = steps
+    *helpers, last = chosen.steps
     output = View.of(step.output.buffer, last.output.shape)
     return flow.replace(step, replace(last, output=output), helpers)
+
+
+class _ChosenRows:
+    """Makes the steps that compute just some rows of buffers that each have `size` rows."""
+
+    def __init__(self, flow: Dataflow, positions: View, size: int) -> None:
+        self._flow, self._positions, self._size = flow, positions, size
+        self._made: dict[Buffer, Buffer] = {}
+        self.steps: list[Step] = []
+
+    def of_buffer(self, buffer: Buffer, depth: int) -> Buffer | None:
+        if buffer not in self._made:
+            step = self._gather(buffer) if buffer.constant else self._map(buffer, depth)
+            if step is None:
+                return None
+            self.steps.append(step)
+            self._made[buffer] = step.output.buffer
+        return self._made[buffer]
+
+    def _gather(self, buffer: Buffer) -> Gather:
+        positions, inner = self._positions, buffer.size // self._size
+        shape = (1, positions.size, inner)
+        return Gather(
+            output=View.new(buffer.data_type, shape),
+            table=View.of(buffer, (1, self._size, inner)),
+            indices=positions._replace(shape=shape, strides=(0, *positions.strides, 0)),
+        )
+
+    def _map(self, buffer: Buffer, depth: int) -> Map | None:
+        step = self._flow.producer(View.of(buffer, [buffer.size]))
+        if not isinstance(step, Map) or not step.output.is_whole or not depth:
+            return None
+        shape, moved = _with_rows_first(step.output.shape, self._size), {}
+        for view in step.inputs:
+            by_row = view.reshape(shape)
+            if not by_row or not (chosen := self._of_view(by_row, depth - 1)):
+                return None
+            moved[view] = chosen
+        output = View.new(buffer.data_type, (self._positions.size, *shape[1:]))
+        return Map(output=output, expression=step.expression.with_views(moved.__getitem__))
+
+    def _of_view(self, view: View, depth: int) -> View | None:
+        """Its first axis is the rows, which must be all alike, or be those of its buffer."""
+        chosen, stride = (
+            view._replace(shape=(self._positions.size, *view.shape[1:])),
+            view.strides[0],
+        )
+        if not stride:
+            return chosen
+        if stride * self._size != view.buffer.size or view.select(0, 0).span.stop > stride:
+            return None
+        buffer = self.of_buffer(view.buffer, depth)
+        return chosen._replace(buffer=buffer) if buffer else None
 
 
 def _row_positions(step: Gather) -> View | None:

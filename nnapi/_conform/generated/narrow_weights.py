@@ -116,9 +116,9 @@ def integer_convolutions(s: Sampler) -> Outputs:
     for filters, taps, groups, stride in ((20, 3, 1, 2), (20, 3, 20, 1), (11, 1, 1, 1)):
         kernel = _exact_weights(s, (filters, x.shape[1] // groups, taps, taps), 0, "int8")
         bias = s.fixed(s.random.integers(-99, 99, filters) / 64)
-        options = {"padding": [taps // 2] * 4, "strides": (stride, stride), "groups": groups}
-        y = b.clamp(b.conv2d(x, kernel, bias=bias, **options), min_value=-1, max_value=6)
-        x = _in_steps(s, y, 2**-5, 40, "uint8")
+        padding, strides = [taps // 2] * 4, (stride, stride)
+        y = b.conv2d(x, kernel, bias=bias, padding=padding, strides=strides, groups=groups)
+        x = _in_steps(s, b.clamp(y, min_value=-1, max_value=6), 2**-5, 40, "uint8")
     return b.quantize_linear(x, *_steps(s, 4, 2**-5, -50, "int8"))
 
 
