@@ -4,7 +4,8 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
@@ -14,13 +15,15 @@ import numpy as np
 
 from nnapi._diff.examine import Run
 from nnapi._diff.measure import finite_magnitude, identical
+from nnapi._diff.subject import Subject
 from nnapi._diff.trace import Trace
 from nnapi._errors import MLError, OperationError
 from nnapi._files import npz_writer
-from nnapi._graph.data_types import Array
-from nnapi._graph.graph import Graph, Node, Value
+from nnapi._graph.data_types import Array, numpy_type
+from nnapi._graph.graph import Node, Value
 
-_FORMAT, _VERSION = "nnapi-diff", 1
+_FORMAT = "nnapi-diff"
+_VERSIONS = (1, 2)  # the second adds the inputs of stages, and is written only if there are any
 _CHECKSUM_TOLERANCE = 1e-6  # folded constants may be rounded differently on another machine
 
 
@@ -29,7 +32,7 @@ def _describe(node: Node) -> dict[str, Any]:
     return {
         "label": node.label,
         "op": node.op,
-        "outputs": [str(value) for value in node.outputs],
+        "outputs": _signature(node)[1],
         "checksum": sum(float(finite_magnitude(array).sum()) for array in constants),
     }
 
@@ -50,13 +53,16 @@ class ArchiveWriter:
             {"name": run.name, "description": run.description, "seconds": run.seconds}
         )
 
-    def finish(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
-        for number, array in enumerate(inputs.values()):
+    def finish(self, subject: Subject) -> None:
+        graph = subject.graph
+        for number, array in enumerate(subject.inputs.values()):
             self._add_array(f"input/{number}", array)
+        for number, name in enumerate(graph.inputs if subject.stages else ()):
+            self._add_array(f"stage-input/{number}", subject.feed[name])
         manifest = {
             "format": _FORMAT,
-            "version": _VERSION,
-            "inputs": list(inputs),
+            "version": _VERSIONS[bool(subject.stages)],
+            "inputs": list(subject.inputs),
             "outputs": list(graph.outputs),
             "nodes": [_describe(node) for node in graph.nodes],
             "runs": self._runs,
@@ -65,13 +71,11 @@ class ArchiveWriter:
 
 
 @contextmanager
-def writing(
-    path: str | os.PathLike[str], graph: Graph, inputs: Mapping[str, Array]
-) -> Iterator[ArchiveWriter]:
+def writing(path: str | os.PathLike[str], subject: Subject) -> Iterator[ArchiveWriter]:
     with npz_writer(path) as add_array:
         writer = ArchiveWriter(add_array)
         yield writer
-        writer.finish(graph, inputs)
+        writer.finish(subject)
 
 
 class SavedResults:
@@ -79,37 +83,48 @@ class SavedResults:
         self._path = Path(path)
         with self._reading() as archive:
             self._manifest = json.loads(_read_array(archive, "manifest").item())
-            if (version := self._manifest["version"]) != _VERSION:
+            if (version := self._manifest["version"]) not in _VERSIONS:
                 raise OperationError(
-                    f"{path} has format version {version}, and this nnapi reads version {_VERSION}"
+                    f"{path} has format version {version}, which this nnapi does not read"
                 )
             names = enumerate(self._manifest["inputs"])
             self.inputs = {name: _read_array(archive, f"input/{number}") for number, name in names}
 
-    def check(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
-        """Refuse to compare results that were computed from anything else."""
+    def runs(self, subject: Subject) -> Iterator[Run]:
+        """Refuses at once the results of anything else. The runs are read one at a time."""
         with self._reading():
-            for position, (saved, node) in enumerate(
-                zip_longest(self._manifest["nodes"], graph.nodes)
-            ):
-                if difference := _node_difference(saved, node):
-                    raise OperationError(
-                        f"{self._path} was saved from another model: node {position} {difference}"
-                    )
-            if self._manifest["outputs"] != list(graph.outputs):
+            places = self._places(subject)
+            if self._manifest["outputs"] != list(subject.graph.outputs):
                 raise OperationError(f"{self._path} was saved from a model with other outputs")
-        for name, array in inputs.items():
+        for name, array in subject.inputs.items():
             if name not in self.inputs or not identical(self.inputs[name], array):
                 raise OperationError(
                     f"{self._path} was saved with another {name!r}; give no inputs, to use its own"
                 )
+        return self._runs(subject, places)
 
-    def runs(self, graph: Graph, inputs: Mapping[str, Array]) -> Iterator[Run]:
-        """One at a time, because each holds every tensor of the graph."""
+    def _places(self, subject: Subject) -> dict[Node, int]:
+        """The position in the file of each node that it has."""
+        saved, nodes = self._manifest["nodes"], subject.graph.nodes
+        for position, pair in enumerate(zip_longest(saved, nodes)):
+            if difference := _node_difference(*pair):
+                if subject.model and (places := _places_by_label(saved, subject)):
+                    return places
+                raise OperationError(
+                    f"{self._path} was saved from another model: node {position} {difference}"
+                )
+        return {node: position for position, node in enumerate(nodes)}
+
+    def _runs(self, subject: Subject, places: Mapping[Node, int]) -> Iterator[Run]:
+        graph, feed = subject.graph, dict(subject.feed)
         with self._reading() as archive:
+            for number, (name, value) in enumerate(
+                graph.inputs.items() if self._manifest["version"] > 1 else ()
+            ):
+                feed[name] = _read_value(archive, f"stage-input/{number}", value)
             for index, entry in enumerate(self._manifest["runs"]):
-                trace = Trace(graph, inputs)
-                for position, node in enumerate(graph.nodes):
+                trace = Trace(graph, feed)
+                for node, position in places.items():
                     for number, value in enumerate(node.outputs):
                         member = f"run/{index}/node/{position}/{number}"
                         trace.arrays[value] = _read_value(archive, member, value)
@@ -141,9 +156,9 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
 
 def _read_value(archive: zipfile.ZipFile, name: str, value: Value) -> Array:
     array = _read_array(archive, name)
-    if (array.shape, array.dtype.name) != (value.shape, value.data_type):
+    if (array.shape, array.dtype.name) != (value.shape, numpy_type(value.data_type)):
         raise ValueError(f"{name} is not {value}")
-    return np.asarray(array, value.data_type, order="C")
+    return np.asarray(array, array.dtype.name, order="C")
 
 
 def _node_difference(saved: Mapping[str, Any] | None, node: Node | None) -> str | None:
@@ -156,3 +171,30 @@ def _node_difference(saved: Mapping[str, Any] | None, node: Node | None) -> str 
     if not math.isclose(saved["checksum"], here["checksum"], rel_tol=_CHECKSUM_TOLERANCE):
         return f"({node.label or node.op}) has other weights"
     return None
+
+
+def _places_by_label(saved: Sequence[Mapping[str, Any]], subject: Subject) -> dict[Node, int]:
+    """For a file from a release that imported some of the model's nodes as other operators.
+
+    Of such a node only the result is taken. Empty if the file is of another model.
+    """
+    there, here = defaultdict(list), defaultdict(list)
+    for position, entry in enumerate(saved):
+        there[entry["label"]].append(position)
+    for node in subject.graph.nodes:
+        here[node.label].append(node)
+    named, places, unchanged = {value for _, value in subject.tensors}, {}, 0
+    for label, nodes in here.items():
+        entries, last = [saved[it] for it in there[label]], nodes[-1]
+        if [(it["op"], it["outputs"]) for it in entries] == [_signature(it) for it in nodes]:
+            if any(map(_node_difference, entries, nodes)):
+                return {}
+            places |= dict(zip(nodes, there[label], strict=True))
+            unchanged += 1
+        elif entries and entries[-1]["outputs"] == _signature(last)[1] and last.outputs[0] in named:
+            places[last] = there[label][-1]
+    return places if 2 * unchanged >= len(here) else {}
+
+
+def _signature(node: Node) -> tuple[str, list[str]]:
+    return node.op, [str(value) for value in node.outputs]

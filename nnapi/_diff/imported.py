@@ -1,111 +1,187 @@
 """Faults of import: the untouched ONNX file against the graph that was made from it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
 from nnapi._api.context import MLContext
+from nnapi._diff.causes import find_cause
 from nnapi._diff.evidence import Evidence
-from nnapi._diff.examine import Progress, check_claim
+from nnapi._diff.examine import Progress, check_claim, differs
 from nnapi._diff.measure import Difference, measure
+from nnapi._diff.non_finite import severity
 from nnapi._diff.onnx_file import Parts, run_file
-from nnapi._diff.report import BackendReport, Fault, NodeRecord
+from nnapi._diff.records import BackendReport, Cause, Fault, NodeRecord
 from nnapi._diff.shrink import Outcome
-from nnapi._diff.tolerance import Tolerance
+from nnapi._diff.subject import Subject
+from nnapi._diff.tolerance import Judge
 from nnapi._diff.trace import Piece, Trace
-from nnapi._graph.data_types import Array
+from nnapi._errors import NotSupportedError
+from nnapi._graph.data_types import Array, numpy_type
 from nnapi._graph.graph import Value
+from nnapi._onnx.host import RANDOM_OPERATORS
 
 NAME = "ONNX file"
-_SUSPICIOUS = 1e-5  # of an output's largest magnitude; past it, every tensor is compared
-# Of a tensor's. Several float16 nodes and their rounded constants may be imported as one node.
-_FLOAT16_ROUNDINGS = 2**-9
+_SUSPICIOUS = 1e-5  # of an output's largest magnitude; past it, every tensor is judged
+_BYTES_AT_ONCE = 256 << 20  # of the file's tensors. A model with fewer has them plotted in any case
+# Of a tensor's largest magnitude. Several float16 nodes and their rounded constants may be imported
+# as one node, and one float32 node as several that follow another algorithm.
+_ROUNDINGS = {"float16": 2.0**-9, "float32": 2.0**-17}
 
 
-@dataclass(frozen=True)
-class Import:
-    path: Path
-    inputs: Mapping[str, Array]
-    tensors: Mapping[str, Value]  # the graph's values, by their names in the file
+class FileCheck:
+    def __init__(self, subject: Subject, judge: Judge, plain: MLContext, limit: float) -> None:
+        """`plain` is ONNX Runtime too, and the judge has its run of the graph."""
+        assert subject.model is not None
+        self._subject, self._path = subject, subject.model._path
+        self._judge, self._trace, self._plain, self._limit = judge, judge.trace, plain, limit
+        self._source = Trace(subject.graph, subject.feed)  # of the file's own tensors
+        self._source.context = plain
+        self._named: dict[str, Value] = {}  # those that a node computes, by one name each
+        self._types: dict[str, np.dtype[Any]] = {}  # as the file has them
 
-    def examine(
-        self, trace: Trace, plain: MLContext, tolerance: Tolerance | None, progress: Progress
-    ) -> BackendReport:
-        """`plain` is ONNX Runtime too, and `trace` its run of the graph."""
+    def examine(self, progress: Progress) -> BackendReport:
+        """Raises `NotSupportedError` if the file cannot be compared."""
+        trace, stages = self._trace, self._subject.stages
         report = BackendReport(NAME, f"ONNX Runtime {onnxruntime.__version__}, with no import")
-        outputs = {}
-        for name, array in run_file(self.path, self.inputs, trace.graph.outputs).items():
-            value = trace.graph.outputs[name]
-            if array.shape != value.shape:
-                shapes = f"{list(array.shape)}, but is imported as {list(value.shape)}"
+        if stages and any(it.op in RANDOM_OPERATORS for it in stages.host_operators):
+            raise NotSupportedError("ONNX Runtime would draw other random numbers")
+        ours = stages.outputs if stages else {k: trace[it] for k, it in trace.graph.outputs.items()}
+        outputs, apart = {}, []
+        for name, array in run_file(self._path, self._subject.inputs, ours).items():
+            if array.shape != ours[name].shape and not stages:
+                shapes = f"{list(array.shape)}, but is imported as {list(ours[name].shape)}"
                 return replace(report, error=f"its output {name!r} has the shape {shapes}")
-            outputs[name] = measure(array.astype(value.data_type), trace[value])
+            pair = array.astype(ours[name].dtype), ours[name]
+            outputs[name] = measure(*pair)
+            apart += [name] * differs(self._judge, self._limit, *pair)
         report = replace(report, outputs=outputs)
-        if all(it.scaled <= (0 if tolerance else _SUSPICIOUS) for it in outputs.values()):
+        suspicious = (report.output_error or 0) > (0 if self._judge.tolerance else _SUSPICIOUS)
+        if not (suspicious or apart) and self._size(self._wanted) > _BYTES_AT_ONCE:
             return report
-        faults, inexact = self._compare_nodes(trace, plain, tolerance, progress)
-        return replace(report, faults=faults, remark=_remark(inexact))
+        self._fill(progress)
+        errors = {it: measure(self._source[it], trace[it]) for it in self._named.values()}
+        report = self._compare_nodes(report, errors, progress, blames=suspicious)
+        if apart and not report.faults:
+            return replace(report, cause=self._cause(errors, apart[0]))
+        return report
+
+    @cached_property
+    def _wanted(self) -> dict[str, Value]:
+        trace, outputs = self._trace, {} if self._subject.stages else self._trace.graph.outputs
+        pairs = [*self._subject.tensors, *outputs.items()]
+        return {name: it for name, it in pairs if it in trace.producers and it in trace.arrays}
+
+    @staticmethod
+    def _size(values: Mapping[str, Value]) -> int:
+        return sum(it.nbytes for it in values.values())
+
+    def _fill(self, progress: Progress) -> None:
+        """Put the file's tensors in the source, as far as they have the shapes that ours do."""
+        source, inputs = self._source, self._subject.inputs
+        fed = set(source.graph.inputs.values())
+        handed_on = [(k, it) for k, it in self._subject.tensors if it in fed and k not in inputs]
+        # NumPy cannot receive the 4-bit tensors.
+        wanted = [
+            (k, it) for k, it in self._wanted.items() if numpy_type(it.data_type) == it.data_type
+        ]
+        for batch in _batches([*handed_on, *wanted]):
+            progress(NAME, len(self._named), len(wanted))
+            arrays = run_file(self._path, inputs, dict(batch))
+            for name, value in batch:
+                if arrays[name].shape != value.shape:
+                    continue
+                if value in fed or value not in source.arrays:
+                    self._types[name] = arrays[name].dtype
+                    source.arrays[value] = arrays[name].astype(value.data_type, copy=False)
+                    self._named |= {} if value in fed else {name: value}
 
     def _compare_nodes(
-        self, trace: Trace, plain: MLContext, tolerance: Tolerance | None, progress: Progress
-    ) -> tuple[tuple[Fault, ...], list[str]]:
-        """Run what each of the file's nodes became, on the file's own values of its inputs.
+        self,
+        report: BackendReport,
+        errors: Mapping[Value, Difference],
+        progress: Progress,
+        *,
+        blames: bool,
+    ) -> BackendReport:
+        """Run what each of the file's nodes became, on the file's own values of its inputs."""
+        source, names = self._source, {value: name for name, value in self._named.items()}
+        records, faults, inexact = [], {}, []
+        pieces = (source.piece_for(it) for it in source.producers if it in names)
+        for done, (piece, results) in enumerate(source.run_each(self._plain, pieces)):
+            progress(NAME, done, len(names))
+            [(value, result)] = results.items()
+            local = measure(source[value], result)
+            if blames and not self._is_rounding(piece, local):
+                evidence, is_ours = self._disagreement(piece, names[value])
+                if evidence and is_ours:
+                    local = evidence.difference
+                    blamed = (NodeRecord.of(NAME, source, it, local=local) for it in piece.nodes)
+                    faults.setdefault(piece.nodes, Fault(NAME, "import", tuple(blamed), evidence))
+                elif evidence:
+                    inexact.append(piece.nodes[-1].label)
+            found = {"local": local, "accumulated": errors[value]}
+            records.append(NodeRecord.of(NAME, source, piece.nodes[-1], **found))
+        return replace(
+            report, nodes=tuple(records), faults=tuple(faults.values()), remark=_remark(inexact)
+        )
 
-        Gives the faults, and the labels of the nodes where it is ONNX Runtime that is wrong.
-        """
-        source = Trace(trace.graph, trace.inputs)
-        named, arrays = self._fill(source)
-        parts = Parts(self.path, {**self.inputs, **arrays})
+    def _is_rounding(self, piece: Piece, difference: Difference) -> bool:
+        data_type = piece.outputs[0].data_type
+        may_be = self._judge.tolerance is None and (data_type == "float16" or len(piece.nodes) > 1)
+        return difference.scaled <= (_ROUNDINGS.get(data_type, 0) if may_be else 0)
 
-        def disagreement(piece: Piece, claim: Array) -> Evidence | None:
-            excerpt, outcome = check_claim(plain, source, piece, [claim], tolerance)
-            if not outcome.wrong:
-                return None
-            evidence = _evidence(excerpt, outcome)
-            may_be_rounding = claim.dtype == "float16" and tolerance is None
-            is_slight = evidence.difference.scaled <= _FLOAT16_ROUNDINGS
-            return None if may_be_rounding and is_slight else evidence
+    def _disagreement(self, piece: Piece, name: str) -> tuple[Evidence | None, bool]:
+        """How the piece departs from the file, and whether it is the piece that is wrong."""
+        source, [value] = self._source, piece.outputs
 
-        faults: dict[Piece, Fault] = {}
-        inexact = []
-        for done, (name, value) in enumerate(named.items()):
-            progress(NAME, done, len(named))
-            piece = _piece_for(source, value)
-            if not (evidence := disagreement(piece, arrays[name])):
-                continue
-            # Within a file, ONNX Runtime hands float16 from node to node unrounded, in float32.
-            part = parts.computing(name)
-            if (alone := part.alone()) is not None and not disagreement(piece, alone):
-                continue
-            # It can also be the one at fault: without VNNI, its 8-bit products saturate.
-            defined = part.by_definition(value.shape)
-            if defined is None or disagreement(piece, defined):
-                faults.setdefault(piece, _fault(source, piece, replace(evidence, sample=part)))
-            else:
-                inexact.append(piece.nodes[-1].label)
-        return tuple(faults.values()), inexact
+        def against(claim: Array) -> Evidence | None:
+            judge, outcome = check_claim(self._plain, source, piece, [claim], self._judge.tolerance)
+            evidence = _evidence(judge.trace, outcome) if outcome.wrong else None
+            return (
+                evidence if evidence and not self._is_rounding(piece, evidence.difference) else None
+            )
 
-    def _fill(self, source: Trace) -> tuple[dict[str, Value], dict[str, Array]]:
-        """Put the file's tensors in the trace. Give their values and arrays, by name."""
-        named = {**self.tensors, **source.graph.outputs}
-        named = {name: value for name, value in named.items() if value in source.producers}
-        arrays = run_file(self.path, self.inputs, named)
-        arrays = {name: it for name, it in arrays.items() if it.shape == named[name].shape}
-        for name, array in arrays.items():
-            source.arrays.setdefault(named[name], array.astype(named[name].data_type, copy=False))
-        return {name: named[name] for name in arrays}, arrays
+        # Within a file, ONNX Runtime hands float16 from node to node unrounded, in float32.
+        halves = {
+            it for node in piece.nodes for it in node.inputs.values() if it.data_type == "float16"
+        }
+        if any(severity(source[it]) > 1 for it in halves if it in source.arrays):
+            return None, False
+        if not (evidence := against(source[value])):
+            return None, False
+        part = self._parts.computing(name)
+        if (alone := part.alone()) is not None and not against(alone):
+            return None, False
+        # It can also be the one at fault: without VNNI, its 8-bit products saturate.
+        defined = part.by_definition(value.shape)
+        return replace(evidence, sample=part), defined is None or bool(against(defined))
+
+    @cached_property
+    def _parts(self) -> Parts:
+        known = {
+            k: it for k, it in [*self._subject.tensors, *self._named.items()] if k in self._types
+        }
+        return Parts(self._path, known, self._source.__getitem__, self._types, self._subject.inputs)
+
+    def _cause(self, errors: Mapping[Value, Difference], output: str) -> Cause | None:
+        """Of a model with stages, the output followed is that of whichever stage strays most."""
+        if not errors:
+            return None
+        value = self._wanted.get(output)
+        if value is None or value not in errors:
+            value = max(errors, key=lambda it: errors[it].scaled)
+        return find_cause(NAME, self._trace, self._source, errors, value, self._limit)
 
 
-def _piece_for(source: Trace, value: Value) -> Piece:
-    """The nodes that compute a value from those that `source` has."""
-    nodes, pending = set(), [source.producers[value]]
-    while pending:
-        nodes.add(node := pending.pop())
-        unknown = (it for it in node.inputs.values() if not it.constant and it not in source.arrays)
-        pending += {source.producers[it] for it in unknown} - nodes
-    return Piece(source.piece(nodes).nodes, (value,))
+def _batches(tensors: list[tuple[str, Value]]) -> Iterator[list[tuple[str, Value]]]:
+    numbers = np.cumsum([value.nbytes for _, value in tensors]) // _BYTES_AT_ONCE
+    for number in np.unique(numbers):
+        yield [tensors[it] for it in np.flatnonzero(numbers == number)]
 
 
 def _evidence(excerpt: Trace, outcome: Outcome) -> Evidence:
@@ -113,14 +189,6 @@ def _evidence(excerpt: Trace, outcome: Outcome) -> Evidence:
     [(value, claim)] = outcome.results.items()
     imported, excerpt.arrays[value] = excerpt[value], claim
     return Evidence.gather(excerpt, outcome._replace(results={value: imported}))
-
-
-def _fault(source: Trace, piece: Piece, evidence: Evidence) -> Fault:
-    errors = evidence.difference, Difference()
-    records = (
-        NodeRecord(NAME, source.positions[it], it.label, it.op, *errors) for it in piece.nodes
-    )
-    return Fault(NAME, "import", tuple(records), evidence)
 
 
 def _remark(inexact: list[str]) -> str | None:

@@ -1,9 +1,11 @@
 """An ONNX file run as it is, whole or a node at a time, with no part of nnapi's import."""
 
-from collections.abc import Collection, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,29 +15,34 @@ from onnx.utils import Extractor
 
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array, Shape
+from nnapi._graph.graph import Value
 
 _ONLY_FATAL_LOGS = 4
 
 
 def run_file(path: Path, inputs: Mapping[str, Array], wanted: Collection[str]) -> dict[str, Array]:
-    """Those of the wanted tensors that the file's main graph has, by ONNX Runtime."""
-    model = onnx.load(path, "protobuf", load_external_data=False)
-    declared = {output.name for output in model.graph.output}
-    made = [name for node in model.graph.node for name in node.output if name in wanted]
-    added = [name for name in made if name not in declared]
-    model.graph.output.extend(map(helper.make_empty_tensor_value_info, added))
-    names = [*added, *(name for name in wanted if name in declared)]
+    """Tensors of the file's main graph, by ONNX Runtime.
+
+    Joined protobuf messages merge, so outputs are added without parsing a file of any size.
+    """
+    outputs = map(helper.make_empty_tensor_value_info, wanted)
+    addition = onnx.ModelProto(graph=onnx.GraphProto(output=outputs)).SerializeToString()
     options = _plain_options()
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(path.parent)
     )
-    return _run(model.SerializeToString() if added else path, options, inputs, names)
+    with TemporaryDirectory(prefix="nnapi-") as folder:
+        with shutil.copyfile(path, Path(folder, "model.onnx")).open("ab") as copy:
+            copy.write(addition)
+        return _run(Path(copy.name), options, inputs, list(wanted))
 
 
 def _plain_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = _ONLY_FATAL_LOGS
+    options.add_session_config_entry("session.disable_prepacking", "1")  # it runs only once
+    options.enable_cpu_mem_arena = False
     return options
 
 
@@ -82,14 +89,28 @@ class Part(NamedTuple):
 class Parts:
     """Cuts a file at the tensors whose values are known."""
 
-    def __init__(self, path: Path, known: Mapping[str, Array]) -> None:
-        self._path, self._known = path, known
+    def __init__(
+        self,
+        path: Path,
+        known: Mapping[str, Value],
+        read: Callable[[Value], Array],
+        types: Mapping[str, np.dtype[Any]],
+        inputs: Mapping[str, Array],
+    ) -> None:
+        """`types` are the file's own, which a graph may hold in others."""
+        self._path, self._known, self._read, self._inputs = path, known, read, inputs
+        self._types = {**types, **{name: it.dtype for name, it in inputs.items()}}
 
     def computing(self, output: str) -> Part:
-        cuts = [name for name in self._known if name != output]
+        cuts = [name for name in {**self._known, **self._inputs} if name != output]
         read = set(_names_read(self._extractor.extract_model(cuts, [output]).graph))
-        inputs = {name: self._known[name] for name in cuts if name in read}
+        inputs = {name: self._array(name) for name in cuts if name in read}
         return Part(self._extractor.extract_model(list(inputs), [output]), inputs)
+
+    def _array(self, name: str) -> Array:
+        if name in self._inputs:
+            return self._inputs[name]
+        return self._read(self._known[name]).astype(self._types[name], copy=False)
 
     @cached_property
     def _extractor(self) -> Extractor:
@@ -97,8 +118,10 @@ class Parts:
         for declarations in (model.graph.input, model.graph.output, model.graph.value_info):
             del declarations[:]
         model.graph.value_info.extend(
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(it.dtype), it.shape)
-            for name, it in self._known.items()
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(self._types[name]), it.shape
+            )
+            for name, it in {**self._known, **self._inputs}.items()
         )
         return Extractor(model)
 

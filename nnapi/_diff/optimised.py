@@ -1,17 +1,17 @@
 """Faults that only the optimised graph has: in a fused step, or between steps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from nnapi._api.context import MLContext
 from nnapi._compiler import compile_graph
+from nnapi._diff.causes import has_threshold
 from nnapi._diff.measure import Difference, distance, finite_magnitude
 from nnapi._diff.shrink import Outcome, smallest_failure
 from nnapi._diff.tolerance import Judge
 from nnapi._diff.tolerance.site import PRODUCTS
 from nnapi._diff.trace import Piece, Results, Trace
-from nnapi._graph.data_types import FLOAT_TYPES
 from nnapi._graph.graph import Node, Value
 from nnapi.backends import StepTime
 
@@ -48,24 +48,27 @@ def _with_views(trace: Trace, group: set[Node], stepped: set[Node]) -> set[Node]
 
 
 def _bounded(piece: Piece) -> bool:
-    return sum(node.op in PRODUCTS for node in piece.nodes) <= _MAX_BOUNDED_PRODUCTS
-
-
-def _has_threshold(node: Node) -> bool:
-    """Whether the least change in an operand can make a result jump."""
-    from_floats = next(iter(node.inputs.values())).data_type in FLOAT_TYPES
-    to_integers = node.outputs[0].data_type not in FLOAT_TYPES
-    return from_floats and (to_integers or node.op in ("ceil", "floor", "round_even", "sign"))
+    """Products side by side, as those of queries, keys and values are, loosen nothing."""
+    depths: dict[Value, int] = {}
+    for node in piece.nodes:
+        depth = max(depths.get(it, 0) for it in node.inputs.values()) + (node.op in PRODUCTS)
+        depths.update(dict.fromkeys(node.outputs, depth))
+    return max(depths.values(), default=0) <= _MAX_BOUNDED_PRODUCTS
 
 
 class WholeGraphCheck:
     """Tells a fault in an optimised run from the rounding errors that add up along any graph."""
 
-    def __init__(self, judge: Judge, accumulated: Mapping[Value, Difference]) -> None:
+    def __init__(self, judge: Judge, accumulated: Sequence[Mapping[Value, Difference]]) -> None:
+        """`accumulated` has the errors of some runs that are known to be sound."""
         self._judge = judge
         self._accumulated = accumulated
-        has_halves = any(value.data_type == "float16" for value in accumulated)
+        has_halves = any(value.data_type == "float16" for value in judge.trace.producers)
         self._least_noticed = _LEAST_NOTICED["float16" if has_halves else "float32"]
+
+    def suspects(self, results: Results) -> bool:
+        trace = self._judge.trace
+        return bool(self._beyond_noise(trace.piece(trace.graph.nodes), results))
 
     def failure(self, results: Results, context: MLContext | None) -> Outcome | None:
         """The smallest piece that fails. Without the backend's context, that is the whole graph."""
@@ -80,7 +83,7 @@ class WholeGraphCheck:
         if (
             outcome.wrong
             and by_default
-            and (_bounded(piece) or any(map(_has_threshold, piece.nodes)))
+            and (_bounded(piece) or any(map(has_threshold, piece.nodes)))
         ):
             outcome = outcome._replace(wrong=judge.wrong(piece, outcome.results))
         return outcome if outcome.wrong else None
@@ -91,7 +94,8 @@ class WholeGraphCheck:
         for value in piece.outputs:
             expected = judge.trace[value]
             floor = self._least_noticed * finite_magnitude(expected).max()
-            noise = _NOISE_MARGIN * self._accumulated[value].absolute
+            strayed = (it[value].absolute for it in self._accumulated if value in it)
+            noise = _NOISE_MARGIN * max(strayed, default=np.inf)
             allowed = np.maximum(given.get(value, floor), noise)
             if (elements := np.asarray(distance(expected, results[value]) > allowed)).any():
                 wrong[value] = elements

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from nnapi._api.backend_choice import create_context
 from nnapi._diff.listing import listing
-from nnapi._diff.report import DEFAULT_REFERENCE, DiffReport, Fault
-from nnapi._diff.summary import describe_fault
+from nnapi._diff.records import Fault
+from nnapi._diff.report import DEFAULT_REFERENCE, DiffReport
 from nnapi._diff.trace import Excerpt
+from nnapi._diff.wording import describe_fault
 from nnapi._errors import MLError
 from nnapi._files import atomic_write, npz_writer
 from nnapi._graph.data_types import Array
@@ -55,7 +56,9 @@ def _save_repro(report: DiffReport, fault: Fault, stem: Path) -> Path:
     stem.parent.mkdir(parents=True, exist_ok=True)
     sample, model = fault._evidence.sample, stem.with_suffix(".onnx")
     options = _options(report)
-    backend = _configuration(fault.backend) if isinstance(sample, Excerpt) else "onnxruntime"
+    backend = (
+        _configuration(fault.nodes[0].backend) if isinstance(sample, Excerpt) else "onnxruntime"
+    )
     command = ["nnapi", "diff", model.name, "--input", f"{stem.name}.npz", "--backend", backend]
     command += [word for name, it in options.items() for word in (f"--{name}", str(it))]
     _save_arrays(stem.with_suffix(".npz"), sample.inputs)

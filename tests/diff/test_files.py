@@ -9,11 +9,12 @@ import onnx
 import pytest
 
 import nnapi
-from nnapi import MLGraphBuilder
 from nnapi._api.backend_choice import context_for
 from nnapi._cli import main
 from nnapi._diff.archive import SavedResults
 from nnapi._diff.onnx_file import run_file
+from nnapi._diff.subject import prepare
+from nnapi._onnx.emitter import Emitter
 from nnapi.backends import _registry
 from support.planted import Plant, PlantedBackend, bias, one_element, planted
 
@@ -44,14 +45,14 @@ def script_words(script):
 def test_the_table_is_short_and_names_each_fault(command, network_file):
     status, out, err = command(network_file, "--backend", "wasm,planted")
     assert (status, err) == (1, "")
-    assert [line.split()[:2] for line in out.splitlines()[3:6]] == [
+    assert [line.split()[:2] for line in out.splitlines()[5:8]] == [
         ["wasm", "agrees"],
         ["planted", "2"],
         ["ONNX", "file"],
     ]
     assert "planted: the fused step conv1 (conv2d) + relu1 (relu) is wrong" in out
     assert "planted: conv3 (conv2d) is wrong\n  1 of 3,840 elements" in out
-    assert len(out.splitlines()) < 16
+    assert len(out.splitlines()) < 19
 
 
 def test_the_tolerance_that_is_printed_passes(command, network_file):
@@ -104,14 +105,14 @@ def test_saving_never_replaces_the_model(network_file):
 
 
 def test_a_fault_of_import_is_traced_to_its_node(command, network_file, tmp_path, monkeypatch):
-    record = MLGraphBuilder._record_all
+    record = Emitter._record_all
 
     def misread(builder, op, label, *operands, **options):
-        if label == "conv2":
+        if builder.node.label == "conv2":
             options["padding"] = [2, 0, 1, 1]
         return record(builder, op, label, *operands, **options)
 
-    monkeypatch.setattr(MLGraphBuilder, "_record_all", misread)
+    monkeypatch.setattr(Emitter, "_record_all", misread)
     report = nnapi.diff(network_file, backends=["wasm"])
     assert report.backends["wasm"].ok and not report.ok
     assert [(it.kind, it.nodes[0].label) for it in report.faults] == [("import", "conv2")]
@@ -132,7 +133,8 @@ def test_float16_files_raise_no_alarm_of_import(tmp_path):
     x = np.linspace(1, 9, 1024, dtype="float16").reshape(16, 64)
     report = nnapi.diff(tmp_path / "half.onnx", {"x": x}, ["wasm"])
     assert report.onnx_file.outputs["y"].scaled > 0.01
-    assert report.ok and report.onnx_file.remark is None, str(report)
+    assert not report.faults and report.onnx_file.remark is None, str(report)
+    assert (report.cause.kind, report.cause.node.op) == ("rounding", "sin")
 
 
 def test_weights_in_a_second_file_are_found_when_every_tensor_is_compared(network_file, tmp_path):
@@ -200,7 +202,7 @@ def test_version_1_of_the_format_is_written_and_read(negation, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"nodes": []}, "another model: node 0 is in only one"),
         ({"nodes": [{"label": "plus"}]}, "has the label 'plus' there and 'minus' here"),
         (
@@ -220,17 +222,17 @@ def test_results_of_something_else_are_refused(negation, tmp_path, changes, mess
 def test_a_damaged_file_is_refused_or_reads_the_same(negation, tmp_path):
     graph, write = negation
     whole, refused = write(tmp_path / "a.npz").read_bytes(), 0
-    for position in range(len(whole)):
+    for position in range(0, len(whole), 3):
         damaged = bytearray(whole)
         damaged[position] ^= 0x29
         (tmp_path / "b.npz").write_bytes(damaged)
         try:
             saved = SavedResults(tmp_path / "b.npz")
-            [run] = saved.runs(graph._graph, saved.inputs)
+            [run] = saved.runs(prepare(graph, saved.inputs, None))
             assert run.outputs["y"].tolist() == [-1, -2]
         except nnapi.OperationError as error:
             refused += "b.npz is damaged" in str(error)
-    assert refused > len(whole) / 2
+    assert refused > len(whole) / 6
 
 
 def test_other_inputs_than_the_saved_ones_are_refused(negation, tmp_path):

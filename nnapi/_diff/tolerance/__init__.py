@@ -2,14 +2,16 @@
 
 import copy
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nnapi._diff.measure import distance, finite_magnitude, identical
+from nnapi._diff.store import Store
 from nnapi._diff.tolerance.propagation import propagate
 from nnapi._diff.tolerance.rounding import rounding_error
-from nnapi._diff.tolerance.site import TINY, Site
+from nnapi._diff.tolerance.site import PRODUCTS, TINY, Site, spacing
 from nnapi._diff.trace import Piece, Results, Trace
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node, Value
@@ -29,10 +31,13 @@ class Tolerance:
     def given(cls, rtol: float | None, atol: float | None) -> "Tolerance | None":
         if rtol is None and atol is None:
             return None
-        return cls(convert("rtol", _margin, rtol), convert("atol", _margin, atol))
+        return cls(convert("rtol", margin, rtol), convert("atol", margin, atol))
+
+    def allowed(self, expected: Array) -> Array:
+        return self.atol + self.rtol * finite_magnitude(expected)
 
 
-def _margin(argument: object) -> float:
+def margin(argument: object) -> float:
     number = 0.0 if argument is None else finite(argument)
     if number < 0:
         raise TypeError(f"expected a number that is not negative, got {argument}")
@@ -45,7 +50,7 @@ class Judge:
     def __init__(self, trace: Trace, tolerance: Tolerance | None = None) -> None:
         self.trace = trace
         self.tolerance = tolerance
-        self._rounding: dict[Node, list[Array]] = {}  # shared by all backends and pieces
+        self._bounds = Store[Hashable]()  # shared by all backends
         self._stepping: frozenset[Node] = frozenset()
 
     def allowing_a_step(self, quantizer: Node) -> "Judge":
@@ -57,9 +62,9 @@ class Judge:
     def wrong(self, piece: Piece, results: Results) -> dict[Value, Array]:
         """For each output that is out of tolerance, which of its elements are."""
         trace = self.trace
-        changed = [v for v in piece.outputs if not identical(trace[v], results[v])]
+        changed = {v: it for v in piece.outputs if not identical(it := trace[v], results[v])}
         allowed = self.allowed(piece) if changed else {}
-        wrong = {v: np.asarray(distance(trace[v], results[v]) > allowed[v]) for v in changed}
+        wrong = {v: np.asarray(distance(it, results[v]) > allowed[v]) for v, it in changed.items()}
         return {
             value: elements
             for value, elements in wrong.items()
@@ -69,32 +74,52 @@ class Judge:
     def allowed(self, piece: Piece) -> Results:
         """How far each element of each output may be off, when the piece's inputs are exact."""
         if (given := self.tolerance) is not None:
-            return {
-                value: given.atol + given.rtol * finite_magnitude(self.trace[value])
-                for value in piece.outputs
-            }
+            return {value: given.allowed(self.trace[value]) for value in piece.outputs}
+        stepping = self._stepping.intersection(piece.nodes)
+        keys = {value: (piece.nodes, value, stepping) for value in piece.outputs}
+        if not all(key in self._bounds for key in keys.values()):
+            radii = self._radii(piece)
+            self._bounds.update(
+                (key, radii[value].astype(np.float32)) for value, key in keys.items()
+            )
+        return {value: self._bounds[key] for value, key in keys.items()}
+
+    def _radii(self, piece: Piece) -> Results:
         radii: Results = {}
         last_readers = {value: node for node in piece.nodes for value in node.inputs.values()}
         for node in piece.nodes:
             site = Site(node, self.trace.operands(node), tuple(self.trace[v] for v in node.outputs))
-            bounds = self._rounding_error(site)
+            bounds = rounding_error(site)
             if node in self._stepping:
                 bounds = [np.maximum(bound, 1) for bound in bounds]
-            if inherited := {name: radii[v] for name, v in node.inputs.items() if v in radii}:
-                bounds = list(map(np.add, bounds, propagate(site, inherited)))
+            doubts = self._unrounded_weights(site) | _flushable(site)
+            for name, value in node.inputs.items():
+                if value in radii:
+                    doubts[name] = radii[value] + doubts[name] if name in doubts else radii[value]
+            if doubts:
+                bounds = list(map(np.add, bounds, propagate(site, doubts)))
+            if len(piece.nodes) > 1 and site.results[0].dtype == np.float16:
+                # A fused step may hold in float32 what overflows here.
+                bounds = [
+                    np.where(np.isinf(y), np.inf, it)
+                    for y, it in zip(site.results, bounds, strict=True)
+                ]
             radii.update(zip(node.outputs, bounds, strict=True))
             for value in node.inputs.values():
                 if last_readers[value] is node and value not in piece.outputs:
                     radii.pop(value, None)
-        return {value: radii[value] for value in piece.outputs}
+        return radii
 
-    def _rounding_error(self, site: Site) -> list[Array]:
-        if site.node not in self._rounding:
-            bounds = rounding_error(site)
-            if flushed := _flushable(site):
-                bounds = list(map(np.add, bounds, propagate(site, flushed)))
-            self._rounding[site.node] = [_compact(bound) for bound in bounds]
-        return [bound.astype(float) for bound in self._rounding[site.node]]
+    def _unrounded_weights(self, site: Site) -> dict[str, Array]:
+        """A kernel need not round the weights that it dequantizes. A float32 sum covers that."""
+        return {
+            name: spacing(site.magnitude(name), value.data_type)
+            for name, value in site.node.inputs.items()
+            if self.trace.producers.get(value) in self.trace.weights
+            if value.data_type == "float16"
+            or (value.data_type == "float32" and site.node.op not in PRODUCTS)
+            if _is_dequantized(self.trace, value)
+        }
 
     def _are_stray_steps(self, value: Value, actual: Array, wrong: Array) -> bool:
         if self.tolerance is not None or self.trace.producers[value].op != "quantize_linear":
@@ -112,5 +137,7 @@ def _flushable(site: Site) -> dict[str, Array]:
     return radii
 
 
-def _compact(bound: Array) -> Array:
-    return bound.astype(np.float32) if bound.any() else np.broadcast_to(np.float32(0), bound.shape)
+def _is_dequantized(trace: Trace, value: Value) -> bool:
+    while (node := trace.producers.get(value)) and node.op != "dequantize_linear":
+        value = next(iter(node.inputs.values()))
+    return node is not None

@@ -18,6 +18,7 @@ from nnapi._graph.operators import indexing, movement
 Radii = Mapping[str, Array]  # by operand; one that is left out is exact
 Rule = Callable[[Site, Radii], Array | list[Array]]
 
+_ADDENDS = ("c", "bias")
 _PROBES = 4
 _PROBE_MARGIN = 8
 _POLES = {"div": "b", "reciprocal": "input", "pow": "a"}  # the operand that must keep clear of 0
@@ -108,7 +109,7 @@ def _slope(limit: float) -> Rule:
     return lambda site, radii: limit * _total(site, radii)
 
 
-def _through(op: str = "") -> Rule:
+def _through(op: str = "", **options: str) -> Rule:
     """For a node that moves its radii as it, or the operator `op`, moves data."""
 
     def rule(site: Site, radii: Radii) -> list[Array]:
@@ -116,19 +117,24 @@ def _through(op: str = "") -> Rule:
             name: array if name == "indices" else radii.get(name, np.zeros(array.shape))
             for name, array in site.operands.items()
         }
-        return site.apply(operands, op, value=0.0)  # pad's value is exact
+        return site.apply(operands, op, value=0.0, **options)  # pad's value is exact
 
     return rule
 
 
 def _product(site: Site, radii: Radii) -> Array:
-    reach = {name: site.magnitude(name) + radii.get(name, 0.0) for name in site.operands}
-    addends = {name: radii[name] for name in ("c", "bias") if name in radii}
-    factors = {name: it for name, it in reach.items() if name not in ("c", "bias")}
-    spread = site.product({name: np.zeros_like(it) for name, it in factors.items()} | addends)
-    for name in radii.keys() & factors.keys():
-        spread = spread + site.product({**factors, name: radii[name]})
-    return spread
+    reach = {name: site.factor(name) for name in site.operands if name not in _ADDENDS}
+    reach |= {name: reach[name] + radii[name] for name in reach.keys() & radii.keys()}
+    terms = [reach | {name: radii[name]} for name in reach if name in radii]
+    if addends := {name: radii[name] for name in _ADDENDS if name in radii}:
+        terms.append({name: np.zeros_like(it) for name, it in reach.items()} | addends)
+    return reduce(np.add, map(site.product, terms))
+
+
+def _scatter_reduce(site: Site, radii: Radii) -> list[Array] | Array:
+    if site["reduction"] == "mul":
+        return _unknown_if(_through(reduction="max")(site, radii)[0] > 0)
+    return _through(reduction="add" if site["reduction"] == "add" else "max")(site, radii)
 
 
 def _growth(site: Site, radii: Radii) -> Array:
@@ -152,7 +158,12 @@ def _arg_extreme(site: Site, radii: Radii) -> Array:
 
 
 def _softmax(site: Site, radii: Radii) -> Array:
-    return np.asarray(site.y * np.expm1(2 * radii["input"].max(site.axes, keepdims=True)))
+    """A masked element is in great doubt, being huge, and still adds nothing to the sum."""
+    x, radius = site.x - site.x.max(site.axes, keepdims=True), radii["input"]
+    radius = np.where(np.isneginf(x), 0, radius)
+    low, centre, high = np.exp(x - radius), np.exp(x), np.exp(x + radius)
+    least, total, most = (it.sum(site.axes, keepdims=True) for it in (low, centre, high))
+    return np.asarray(np.maximum(high / least - centre / total, centre / total - low / most))
 
 
 def normalization_parameter(site: Site, parameter: Array) -> Array:
@@ -210,6 +221,7 @@ _RULES: dict[str, Rule] = {
     "reduce_log_sum": _log_sum,
     "cast": _cast,
     "pow": _power,
+    "scatter_reduce": _scatter_reduce,
     "softmax": _softmax,
     "tan": _tangent,
     "where": _where,

@@ -25,6 +25,7 @@ Rule = Callable[[Site], Array | float | None]  # None: exact
 
 _ARITHMETIC = 8 * UNIT  # WGSL allows a division 2.5 ULP
 _FUNCTION = 64 * UNIT  # polynomial approximations
+_DEVIATIONS = 7  # standard ones, which no element of a large tensor reaches by chance
 _WINOGRAD = 128 * UNIT
 _WINOGRAD_REACH = 5  # F(4, 3) mixes the inputs of outputs this far apart, and F(6, 3) too
 _MAX_DRIFT = 8192 * UNIT  # half of a 0.1% bias, which must stay in sight
@@ -78,7 +79,31 @@ def _root_of_squares(site: Site) -> Array:
 
 
 def _magnitudes_summed(site: Site) -> Array:
-    return site.product({name: site.magnitude(name) for name in site.operands})
+    return site.product({name: site.factor(name) for name in site.operands})
+
+
+def _matrix_product(site: Site) -> Array:
+    bound = _sum_error(site, _magnitudes_summed(site))
+    if not site.node.may_quantize:
+        return bound
+    # The roundings of a row are independent, unless its elements are equal.
+    half_step = site.factor("a").max(-1, keepdims=True) / 254
+    b = np.asarray(site.operands["b"], np.float32)
+    spread = _DEVIATIONS * np.sqrt(np.einsum("...kn,...kn->...n", b, b) / 3) + np.abs(b.sum(-2))
+    return np.asarray(bound + half_step * spread[..., None, :])
+
+
+def _scatter_reduce(site: Site) -> Array | None:
+    """The updates of a row may come in any order."""
+    magnitudes = {**site.operands, **{it: site.magnitude(it) for it in ("input", "updates")}}
+    if site["reduction"] == "add":
+        return _sum_error(site, site.apply(magnitudes)[0])
+    if site["reduction"] != "mul":
+        return None
+    ones = {**magnitudes, **{it: np.ones_like(magnitudes[it]) for it in ("input", "updates")}}
+    [counts] = site.apply(ones, reduction="add")
+    large = {**magnitudes, **{it: np.maximum(magnitudes[it], 1) for it in ("input", "updates")}}
+    return _product_error(site, counts, site.apply(large)[0])
 
 
 def _convolution(site: Site) -> Array | float:
@@ -101,10 +126,13 @@ def _convolution(site: Site) -> Array | float:
 
 
 def _product_of_elements(site: Site) -> Array:
+    return _product_error(site, site.terms, site.apply({"input": np.maximum(np.abs(site.x), 1)})[0])
+
+
+def _product_error(site: Site, terms: Array | int, largest: Array) -> Array:
     """In some order of multiplication, a partial product may overflow or underflow."""
-    [largest] = site.apply({"input": np.maximum(np.abs(site.x), 1)})
     may_overflow = largest > np.finfo(np.float32).max
-    return np.where(may_overflow, np.inf, (site.terms + 8) * 2 * UNIT * site.y + TINY * largest)
+    return np.where(may_overflow, np.inf, (terms + 8) * 2 * UNIT * site.y + TINY * largest)
 
 
 def _nudged(site: Site, units: float) -> Array:
@@ -175,12 +203,13 @@ _FLOAT_RULES: dict[str, Rule] = {
     **dict.fromkeys(("reduce_l2", "l2_pool2d"), _root_of_squares),
     "reduce_product": _product_of_elements,
     **dict.fromkeys(("reduce_log_sum", "reduce_log_sum_exp"), _logarithm_of_sum),
-    **dict.fromkeys(("matmul", "gemm"), lambda site: _sum_error(site, _magnitudes_summed(site))),
+    **dict.fromkeys(("matmul", "gemm"), _matrix_product),
     **dict.fromkeys(("conv2d", "conv_transpose2d"), _convolution),
     **dict.fromkeys(NORMALIZATIONS, _normalization),
     **dict.fromkeys(RECURRENT, _recurrent),
     "batch_normalization": _batch_normalization,
     "resample2d": _resample,
+    "scatter_reduce": _scatter_reduce,
     "softmax": _softmax,
 }
 

@@ -49,6 +49,8 @@ class Site:
             return int(inputs["filter"].size // channels)
         if "window_dimensions" in options:
             return int(math.prod(options["window_dimensions"]))
+        if self.node.op == "scatter_reduce":
+            return 1 + inputs["indices"].size
         if self.node.op in PRODUCTS:
             return first.shape[0 if options.get("a_transpose") else -1]
         return math.prod(first.shape[axis] for axis in self.axes)
@@ -91,8 +93,15 @@ class Site:
         )
         return evaluate_node(relative, operands)
 
+    def factor(self, operand: str) -> Array:
+        """As `magnitude`, in float32, which is enough for a product's bound and takes half."""
+        return np.abs(self.operands[operand], dtype=np.float32)
+
     def product(self, operands: Mapping[str, Array]) -> Array:
         """A matrix product or convolution of non-negative operands, in which nothing cancels."""
+        if self.node.op == "matmul":
+            a, b = (np.asarray(operands[name], np.float32) for name in "ab")
+            return np.asarray(a @ b, float)
         factors = {name: abs(self[name]) for name in ("alpha", "beta") if name in self.node.options}
         return self.apply(operands, **factors)[0]
 
