@@ -201,7 +201,7 @@ class Comparison:
         makers = [
             it for it in trace.steps if makes_non_finite(trace, it, (trace[v] for v in it.outputs))
         ]
-        if harmful := harmful_origin(trace, makers, self._settings.max_output_error):
+        if harmful := harmful_origin(trace, makers):
             return record(harmful), True
         found = [
             *map(record, makers),

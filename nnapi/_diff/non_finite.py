@@ -12,6 +12,7 @@ from nnapi._graph.graph import Node, Value
 
 # These turn an infinity into a finite number that is not the limit of anything.
 _HIDING = ("div", "reciprocal", "pow", "cast", "quantize_linear")
+_NOTICED = 0.05  # of an output's largest magnitude
 _MOST_TRIED = 4  # each takes a run of the rest of the graph
 
 
@@ -43,8 +44,8 @@ def origin(trace: Trace, value: Value) -> Node | None:
     return found
 
 
-def harmful_origin(trace: Trace, makers: Iterable[Node], limit: float) -> Node | None:
-    """The first node whose NaN or infinity reaches an output, or moves one by over `limit`.
+def harmful_origin(trace: Trace, makers: Iterable[Node]) -> Node | None:
+    """The first node whose NaN or infinity reaches an output, or changes one.
 
     `makers` are the nodes that make one from finite operands.
     """
@@ -52,7 +53,7 @@ def harmful_origin(trace: Trace, makers: Iterable[Node], limit: float) -> Node |
     if origins := list(filter(None, (origin(trace, it) for it in ruined))):
         return min(origins, key=trace.positions.__getitem__)
     hidden = islice((it for it in makers if _is_hidden(trace, it)), _MOST_TRIED)
-    return next((it for it in hidden if _changes_outputs(trace, it, limit)), None)
+    return next((it for it in hidden if _changes_outputs(trace, it)), None)
 
 
 def _position(trace: Trace, value: Value) -> int:
@@ -71,7 +72,7 @@ def _is_hidden(trace: Trace, node: Node) -> bool:
     return False
 
 
-def _changes_outputs(trace: Trace, node: Node, limit: float) -> bool:
+def _changes_outputs(trace: Trace, node: Node) -> bool:
     """Whether large finite numbers in place of the node's infinities would give other outputs."""
     if trace.context is None:
         return False
@@ -87,4 +88,4 @@ def _changes_outputs(trace: Trace, node: Node, limit: float) -> bool:
         rerun.arrays[value] = np.nan_to_num(trace[value], posinf=large, neginf=-large)
     outputs = tuple(it for it in trace.graph.outputs.values() if it in changed)
     results = rerun.run(trace.context, Piece(tuple(later), outputs))
-    return any(measure(it, trace[value]).scaled > limit for value, it in results.items())
+    return any(measure(it, trace[value]).scaled > _NOTICED for value, it in results.items())

@@ -16,6 +16,7 @@ import nnapi
 from nnapi._api.backend_choice import context_for
 from nnapi._cli import main
 
+HEADER = '<ir_version: 8, opset_import: ["": 17]>'
 SAMPLES = [
     {"x": np.random.default_rng(it).standard_normal((16, 64), np.float32)} for it in range(3)
 ]
@@ -28,7 +29,7 @@ def perceptron(path, outlier=1.0, gains=(1, 1, 1, 1)):
         f"{'y' if n == 3 else f'active{n}'} = {'Neg' if n == 3 else 'Abs'}(product{n})\n"
         for n in range(4)
     )
-    header = '<ir_version: 8, opset_import: ["": 17]> m (float[n, 64] x) => (float[n, 64] y)'
+    header = f"{HEADER} m (float[n, 64] x) => (float[n, 64] y)"
     model = onnx.parser.parse_model(f"{header} {{ {steps} }}")
     weights = np.random.default_rng(0).normal(0, 1 / 8, (4, 64, 64)) * np.reshape(gains, (4, 1, 1))
     weights[1, :, 5] = 0
@@ -149,7 +150,7 @@ def test_the_command_takes_a_folder_and_prints_a_list(source, tmp_path, capsys, 
 
 
 def test_models_that_do_not_correspond_are_refused(source):
-    text = '<ir_version: 8, opset_import: ["": 17]> m (float[n, 32] x) => (float[n, 32] z) { z = Neg(x) }'
+    text = f"{HEADER} m (float[n, 32] x) => (float[n, 32] z) {{ z = Neg(x) }}"
     with pytest.raises(nnapi.OperationError) as refusal:
         nnapi.diff(onnx.parser.parse_model(text), baseline=source)
     assert str(refusal.value).split(": ")[1].split("; ") == [

@@ -6,6 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 import nnapi
+from nnapi._api.backend_choice import context_for
 from nnapi._cli import main
 from support.oracle_backend import oracle_context
 from support.planted import Plant, bias, planted
@@ -25,7 +26,8 @@ def a_little(shape):
     return "mul", np.array(1 + 2**-23)
 
 
-def test_a_float16_overflow_that_onnx_runtime_escapes_is_named(tmp_path, capsys):
+def test_a_float16_overflow_that_onnx_runtime_escapes_is_named(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("nnapi._cli.diff.isolated_context", context_for)
     text = """norm (float16[4, 64] x) => (float16[4, 64] y) {
         square = Mul(x, x)
         total = ReduceSum(square)
@@ -48,7 +50,7 @@ def test_a_float16_overflow_that_onnx_runtime_escapes_is_named(tmp_path, capsys)
 
 
 def flipped_quantizer(builder, x):
-    scale, zero = builder.constant([[0.5]], "float32"), builder.constant([[0]], "int8")
+    scale, zero = builder.constant([[0.5, 8, 1]], "float32"), builder.constant([[0] * 3], "int8")
     levels = builder.quantize_linear(x, scale, zero, label="cause")
     masked = builder.dequantize_linear(levels, scale, zero) + builder.constant(
         [0, 0, -3e38], "float32"
@@ -91,7 +93,7 @@ def test_the_overflow_that_reaches_the_output_is_named_and_not_the_mask(build, r
     def model(builder, x, keep):
         weights = builder.softmax(x + builder.log(keep, label="mask"), 0)
         huge = builder.exp(weights * builder.constant(400, "float32"), label="overflow")
-        return huge - huge if ruin == "nan" else builder.constant(1e38, "float32") / huge
+        return huge - huge if ruin == "nan" else keep / huge
 
     inputs = {"x": np.ones(4, "float32"), "keep": np.array([1, 1, 1, 0], "float32")}
     report = nnapi.diff(build(model, **inputs), inputs, ["wasm"])

@@ -134,10 +134,8 @@ def test_the_json_keeps_its_keys(network_file):
     )
     run = document["backends"]["planted"]
     for part, keys in (
-        (
-            document,
-            "ok model reference tolerance first_divergence first_non_finite backends onnx_file skipped",
-        ),
+        (document, "ok model reference tolerance first_divergence first_non_finite"),
+        (document, "backends onnx_file skipped"),
         (run, "ok description error remark seconds outputs faults nodes"),
         (run["faults"][0], "kind nodes difference"),
         (run["nodes"][0], "ok backend position label op local accumulated makes_non_finite"),

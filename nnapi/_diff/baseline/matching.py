@@ -128,11 +128,14 @@ class Matching:
         node, readers = self.narrow.producers[origin], self.narrow.readers[origin]
         if not all(it and it.op == "quantize_linear" for it in readers):
             return origin
+        result = next(self._dequantized(origin), origin)
         floats = [it for it in node.inputs.values() if it.data_type in FLOAT_TYPES]
-        is_own = all(map(self._is_dequantized, floats)) or any(
-            it and it.label == node.label for it in readers
+        # A node with one operand may merely lie between two that are quantized.
+        is_quantized = len(floats) > 1 and all(map(self._is_dequantized, floats))
+        is_one_node = any(it and it.label == node.label for it in readers)  # as QLinearConv is
+        return (
+            result if is_quantized or is_one_node or None in self.narrow.readers[result] else origin
         )
-        return next(self._dequantized(origin), origin) if is_own else origin
 
     def _dequantized(self, origin: Value) -> Iterator[Value]:
         for quantizer in self._readers(origin, "quantize_linear"):

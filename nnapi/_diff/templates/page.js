@@ -1,5 +1,10 @@
 /** @typedef {string | [string, number]} Cell Text, perhaps with the number that it sorts by. */
-/** @typedef {{ id: string, faulty: boolean, cells: Cell[] }} Row */
+/**
+ * @typedef {object} Row
+ * @property {string} id
+ * @property {boolean} faulty
+ * @property {Cell[]} cells
+ */
 
 const PAGE = 200;
 
