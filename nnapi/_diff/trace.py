@@ -108,7 +108,10 @@ class Trace:
         """The nodes, with the outputs that the rest of the graph needs of them."""
         members = set(nodes) - self.weights
         ordered, values = Piece.exposing(*sorted(members, key=self.positions.__getitem__))
-        return Piece(ordered, tuple(v for v in values if not members.issuperset(self.readers[v])))
+        needed = (
+            it for it in values if not members.issuperset(set(self.readers[it]) - self.weights)
+        )
+        return Piece(ordered, tuple(needed))
 
     def piece_for(self, value: Value, is_known: Callable[[Value], bool] | None = None) -> Piece:
         """The nodes that compute a value from those that are known: by default, in the trace."""
