@@ -18,8 +18,8 @@ EXACT, FLOAT16 = 1e-4, 5e-3
 
 
 @pytest.fixture(scope="session")
-def folder(request):
-    return Path(os.environ.get("NNAPI_MODELS") or request.config.cache.mkdir("models"))
+def folder(tmp_path_factory):
+    return Path(os.environ.get("NNAPI_MODELS") or tmp_path_factory.mktemp("models"))
 
 
 @pytest.fixture(scope="module")
