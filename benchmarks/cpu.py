@@ -1,6 +1,6 @@
 """The WASM backend beside onnxruntime-web and native ONNX Runtime, on the same ONNX files.
 
-python benchmarks/cpu.py
+python benchmarks/cpu.py [--cases minilm-int8 whisper-encoder] [--rounds 5] [--models FOLDER]
 
 Needs Node.js, and installs onnxruntime-web beside this file. Outputs are checked first. The engines
 then take turns. Ratios are taken within each round, so that the machine's slow spells cancel.
@@ -13,13 +13,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
+import quantized
 from models import write_model
 
 import nnapi
@@ -28,22 +30,33 @@ from nnapi._onnx.sample_inputs import complete_inputs
 
 HERE = Path(__file__).parent
 PEER, NATIVE = "onnxruntime-web", "native"
-TOLERANCE = 1e-4
 SETTLE_SECONDS = 0.15  # for the last engine's threads to stop spinning
 
 
-def minilm(_):
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+class Case(NamedTuple):
+    write: Callable  # takes a folder, and gives the model's path
+    dims: dict | None = None
+    tolerance: float = 1e-4  # 8-bit activations magnify a last bit's difference, layer by layer
+
+
+def minilm(form, tolerance=1e-4):
+    return Case(partial(quantized.minilm, form), {"sequence_length": 128}, tolerance)
 
 
 CASES = {
-    "resnet50": (partial(write_model, "resnet50"), {}),
-    "mobilenet_v2": (partial(write_model, "mobilenet_v2"), {}),
-    "minilm-128": (minilm, {"sequence_length": 128}),
-    "resnet18-300": (partial(write_model, "resnet18", size=300), {}),
-    "minilm-3x45": (minilm, {"batch_size": 3, "sequence_length": 45}),
+    "resnet50": Case(partial(write_model, "resnet50")),
+    "mobilenet_v2": Case(partial(write_model, "mobilenet_v2")),
+    "minilm-128": minilm("float32"),
+    "minilm-int8": minilm("int8", 0.1),
+    "mobilenet_v2-int8": Case(partial(quantized.mobilenet, "qdq"), tolerance=0.05),
+    "minilm-4bit": minilm("4bit"),
+    "minilm-4bit-accuracy4": minilm("4bit-accuracy4", 0.1),
+    "minilm-float16": minilm("float16", 0.01),
+    "whisper-encoder": Case(partial(write_model, "whisper_encoder")),
+    "resnet18-300": Case(partial(write_model, "resnet18", size=300)),
+    "minilm-3x45": minilm("float32")._replace(dims={"batch_size": 3, "sequence_length": 45}),
 }
-HEADLINE = list(CASES)[:3]  # the others are held out: no kernel is tuned on them
+HEADLINE = list(CASES)[:-2]  # the others are held out: no kernel is tuned on them
 
 
 def milliseconds(work):
@@ -65,6 +78,13 @@ def native(path, inputs, threads):
     options.intra_op_num_threads = threads
     run = partial(onnxruntime.InferenceSession(path, options).run, None, inputs)
     yield run()[0], partial(milliseconds, run)
+
+
+def reference(path, inputs):
+    options = onnxruntime.SessionOptions()
+    # By default its int8 products saturate on processors without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(path, options).run(None, inputs)[0].ravel()
 
 
 @contextmanager
@@ -89,14 +109,13 @@ def web(path, inputs, threads):
             yield np.fromfile(job["output"], np.float32), timed_run
 
 
-def race(engines, rounds):
-    """Each round's milliseconds by (name, threads), after checking outputs against native's."""
+def race(engines, rounds, expected, tolerance):
+    """Each round's milliseconds by (name, threads), after checking the outputs."""
     with ExitStack() as stack:
         started = {key: stack.enter_context(engine) for key, engine in engines.items()}
-        for (name, threads), (output, _) in started.items():
-            expected = started[NATIVE, threads][0].ravel()
+        for (name, _), (output, _) in started.items():
             error = np.linalg.norm(output.ravel() - expected) / np.linalg.norm(expected)
-            if not error <= TOLERANCE:
+            if name != NATIVE and not error <= tolerance:
                 raise SystemExit(f"{name} is {error:.1e} away from native ONNX Runtime")
         times = {key: [] for key in started}
         for _ in range(rounds):
@@ -107,17 +126,19 @@ def race(engines, rounds):
     return {key: np.array(each) for key, each in times.items()}
 
 
-def measure(case, engines, thread_counts, rounds):
-    fetch, dims = CASES[case]
+def measure(case, engines, arguments):
+    write, dims, tolerance = CASES[case]
     with tempfile.TemporaryDirectory() as folder:
-        path = fetch(folder)
-        inputs = complete_inputs(nnapi.load_onnx(path, nnapi.create_context("wasm")), {}, dims)
+        path = write(arguments.models or folder)
+        inputs = complete_inputs(
+            nnapi.load_onnx(path, nnapi.create_context("wasm")), {}, dims or {}
+        )
         entrants = {
             (name, threads): engine(path, inputs, threads)
             for name, engine in engines.items()
-            for threads in thread_counts
+            for threads in arguments.threads
         }
-        return race(entrants, rounds)
+        return race(entrants, arguments.rounds, reference(path, inputs), tolerance)
 
 
 def main():
@@ -126,6 +147,7 @@ def main():
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--variants", nargs="+", default=[], help="more WASM binaries to time")
     parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--models", help="a folder that keeps the quantized models between runs")
     parser.add_argument("--no-peer", action="store_true", help=f"leave out {PEER} and Node.js")
     arguments = parser.parse_args()
     if not arguments.no_peer and not (HERE / "node_modules").exists():
@@ -135,7 +157,7 @@ def main():
     engines |= {variant: partial(ours, variant=variant) for variant in arguments.variants}
     rows, ratios = [], []
     for case in arguments.cases:
-        rounds = measure(case, engines, arguments.threads, arguments.rounds)
+        rounds = measure(case, engines, arguments)
         for threads in arguments.threads:
             own = rounds["nnapi", threads]
             ratios.append(np.median(rounds.get((PEER, threads), np.nan) / own))

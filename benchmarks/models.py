@@ -1,7 +1,8 @@
 """ONNX files of well-known architectures with seeded weights, so that nothing is downloaded.
 
 They are written as exporters write them: NCHW, with layer norm and GELU spelled out. Image models
-take `image` [batch, 3, height, width] and give `logits`. MiniLM has the real model's signature.
+take `image` [batch, 3, height, width] and give `logits`. The others have the real models'
+signatures.
 """
 
 import math
@@ -54,6 +55,21 @@ class Network:
         variance = self.random.uniform(0.5, 1.5, outputs)
         x = self("Conv", x, weights, group=groups, **geometry)
         return self("BatchNormalization", x, scale, bias, mean, variance)
+
+    def dense(self, x, inputs, outputs):
+        product = self("MatMul", x, self.normal((inputs, outputs), inputs**-0.5))
+        return self("Add", self.normal(outputs, 0.1), product)
+
+    def layer_norm(self, x, width):
+        centred = self("Sub", x, self("ReduceMean", x, axes=[-1]))
+        variance = self("ReduceMean", self("Pow", centred, 2.0), axes=[-1])
+        normal = self("Div", centred, self("Sqrt", self("Add", variance, 1e-12)))
+        scaled = self("Mul", normal, self.normal(width, 0.1, 1.0))
+        return self("Add", scaled, self.normal(width, 0.1))
+
+    def gelu(self, x):
+        step = self("Add", self("Erf", self("Div", x, 2**0.5)), 1.0)
+        return self("Mul", self("Mul", x, step), 0.5)
 
     def image(self):
         return self.input("image", TensorProto.FLOAT, ["batch", 3, self.size, self.size])
@@ -109,24 +125,23 @@ def mobilenet_v2(net):
     return net.classify(relu6(net.conv(x, channels, 1280, 1)), 1280)
 
 
-def minilm(net, layers=6, width=384, heads=12, vocabulary=30522):
-    def dense(x, inputs, outputs):
-        product = net("MatMul", x, net.normal((inputs, outputs), inputs**-0.5))
-        return net("Add", net.normal(outputs, 0.1), product)
+def feed_forward(net, x, width):
+    return net.dense(net.gelu(net.dense(x, width, 4 * width)), 4 * width, width)
 
-    def layer_norm(x):
-        centred = net("Sub", x, net("ReduceMean", x, axes=[-1]))
-        variance = net("ReduceMean", net("Pow", centred, 2.0), axes=[-1])
-        normal = net("Div", centred, net("Sqrt", net("Add", variance, 1e-12)))
-        return net("Add", net("Mul", normal, net.normal(width, 0.1, 1.0)), net.normal(width, 0.1))
 
-    def gelu(x):
-        return net("Mul", net("Mul", x, net("Add", net("Erf", net("Div", x, 2**0.5)), 1.0)), 0.5)
-
-    def by_head(x, order):
-        split = net("Reshape", dense(x, width, width), [0, 0, heads, width // heads])
+def self_attention(net, x, width, heads, penalty=None):
+    def by_head(order):
+        split = net("Reshape", net.dense(x, width, width), [0, 0, heads, width // heads])
         return net("Transpose", split, perm=order)
 
+    scores = net("MatMul", by_head([0, 2, 1, 3]), by_head([0, 2, 3, 1]))
+    scores = net("Div", scores, math.sqrt(width // heads))
+    weights = net("Softmax", net("Add", scores, penalty) if penalty else scores, axis=-1)
+    mixed = net("Transpose", net("MatMul", weights, by_head([0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    return net.dense(net("Reshape", mixed, [0, 0, width]), width, width)
+
+
+def minilm(net, layers=6, width=384, heads=12, vocabulary=30522):
     ids, mask, types = (
         net.input(name, TensorProto.INT64, ["batch_size", "sequence_length"])
         for name in ("input_ids", "attention_mask", "token_type_ids")
@@ -137,17 +152,27 @@ def minilm(net, layers=6, width=384, heads=12, vocabulary=30522):
         net("Gather", net.normal((rows, width), 0.05), indices)
         for rows, indices in ((vocabulary, ids), (2, types), (512, positions))
     )
-    x = layer_norm(net("Add", net("Add", words, kinds), places))
+    x = net.layer_norm(net("Add", net("Add", words, kinds), places), width)
     visible = net("Cast", net("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT)
     penalty = net("Mul", net("Sub", 1.0, visible), np.finfo(np.float32).min)
     for _ in range(layers):
-        scores = net("MatMul", by_head(x, [0, 2, 1, 3]), by_head(x, [0, 2, 3, 1]))
-        scores = net("Add", net("Div", scores, math.sqrt(width // heads)), penalty)
-        mixed = net("MatMul", net("Softmax", scores, axis=-1), by_head(x, [0, 2, 1, 3]))
-        mixed = net("Reshape", net("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, width])
-        x = layer_norm(net("Add", dense(mixed, width, width), x))
-        x = layer_norm(net("Add", dense(gelu(dense(x, width, 4 * width)), 4 * width, width), x))
+        x = net.layer_norm(net("Add", self_attention(net, x, width, heads, penalty), x), width)
+        x = net.layer_norm(net("Add", feed_forward(net, x, width), x), width)
     return net.finish("last_hidden_state", ["batch_size", "sequence_length", width])
+
+
+def whisper_encoder(net, layers=4, width=384, heads=6, bands=80, frames=3000):
+    """With the sizes of Whisper-tiny."""
+    x = net.input("input_features", TensorProto.FLOAT, ["batch_size", bands, frames])
+    for inputs, stride in (bands, 1), (width, 2):
+        weights, bias = net.normal((width, inputs, 3), inputs**-0.5), net.normal(width, 0.1)
+        x = net.gelu(net("Conv", x, weights, bias, strides=[stride], pads=[1, 1]))
+    x = net("Add", net("Transpose", x, perm=[0, 2, 1]), net.normal((frames // 2, width), 0.1))
+    for _ in range(layers):
+        x = net("Add", x, self_attention(net, net.layer_norm(x, width), width, heads))
+        x = net("Add", x, feed_forward(net, net.layer_norm(x, width), width))
+    net.layer_norm(x, width)
+    return net.finish("last_hidden_state", ["batch_size", frames // 2, width])
 
 
 ARCHITECTURES = {
@@ -155,6 +180,7 @@ ARCHITECTURES = {
     "resnet50": partial(resnet, depths=(3, 4, 6, 3), bottleneck=True),
     "mobilenet_v2": mobilenet_v2,
     "minilm": minilm,
+    "whisper_encoder": whisper_encoder,
 }
 
 
