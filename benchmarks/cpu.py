@@ -130,9 +130,9 @@ def measure(case, engines, arguments):
     write, dims, tolerance = CASES[case]
     with tempfile.TemporaryDirectory() as folder:
         path = write(arguments.models or folder)
-        inputs = complete_inputs(
-            nnapi.load_onnx(path, nnapi.create_context("wasm")), {}, dims or {}
-        )
+        model = nnapi.load_onnx(path, nnapi.create_context("wasm"))
+        inputs = complete_inputs(model, {}, dims or {})
+        del model  # and its weights
         entrants = {
             (name, threads): engine(path, inputs, threads)
             for name, engine in engines.items()

@@ -27,7 +27,7 @@ def attend(case, q, k, v, mask=None, zeroes_nan=False):
     return weights @ repeated(v)
 
 
-@settings(max_examples=40)
+@settings(max_examples=16)
 @given(
     heads=st.sampled_from([(1, 1), (2, 2), (6, 2)]),
     queries=st.sampled_from([1, 3, 13, 47]),

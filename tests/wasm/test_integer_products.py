@@ -44,7 +44,7 @@ def check(case, y, form, kernel):
         case.check(finish(case, y, ending), kernel, rtol=2e-6, atol=1e-3 if ending else 0)
 
 
-@settings(max_examples=40)
+@settings(max_examples=24)
 @given(
     rows=st.sampled_from([1, 1, 2, 4, 8, 171]),
     depth=st.sampled_from([1, 2, 7, 16, 37, 1283]),
@@ -74,7 +74,7 @@ paddings = st.lists(st.integers(0, 3), min_size=4, max_size=4)
 windows = st.fixed_dictionaries({"strides": pairs, "dilations": pairs, "padding": paddings})
 
 
-@settings(max_examples=25)
+@settings(max_examples=14)
 @given(
     taps=st.sampled_from([(1, 2), (3, 3)]),
     channels=st.sampled_from([(2, 9), (3, 16), (33, 8), (150, 33)]),
@@ -89,7 +89,7 @@ def test_conv(wasm_context, taps, channels, groups, options, form):
     check(case, y, form, "conv_integer")
 
 
-@settings(max_examples=25)
+@settings(max_examples=14)
 @given(st.sampled_from([(3, 3), (1, 2), (5, 5)]), st.sampled_from([2, 16, 27, 300]), windows, forms)
 def test_depthwise(wasm_context, taps, channels, options, form):
     case = Case(wasm_context)

@@ -1,10 +1,12 @@
 """Maps, copies, reductions, pools and indexing, across their tiles and blocks."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import nnapi
 from support.wasm import Case
 
 every_width = st.sampled_from(["uint8", "float16", "float32", "int64"])
@@ -139,3 +141,16 @@ def test_indexing(case, op, inner, data_type):
     indices = case.random(*([9] if op == "gather" else [3, 9, inner]), data_type="int32")
     updates = [case.random(3, 9, inner, data_type=data_type)] if op.startswith("scatter") else []
     case.check(getattr(case.builder, op)(table, indices, *updates, axis=1))
+
+
+@pytest.mark.parametrize("size", [3, 4099, 20_000])
+def test_dynamic_quantization_finds_the_extremes_wherever_they_lie(wasm_context, size):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 13]>
+        fit (float[{size}] x) => (uint8[{size}] codes, float scale, uint8 zero) {{
+            codes, scale, zero = DynamicQuantizeLinear(x)
+        }}""")
+    x = np.ones(size, np.float32)
+    x[[size // 2, -1]] = 100, -27.5
+    outputs = nnapi.load_onnx(model, wasm_context).run({"x": x})
+    assert (outputs["scale"], outputs["zero"]) == (0.5, 55)
+    np.testing.assert_array_equal(outputs["codes"], x * 2 + 55)

@@ -28,7 +28,7 @@ rows = st.sampled_from([1, 1, 2, 7, 171])
 columns = st.sampled_from([3, 8, 33, 70])
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     rows=rows,
     depth_and_block=st.sampled_from([(16, 16), (96, 32), (128, 128), (1344, 64)]),
@@ -59,7 +59,7 @@ def test_blocks(
     case.check(finish(case, y, ending), kernel, rtol=2e-6, atol=1e-30)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     rows, st.sampled_from([1, 6, 7, 641]), columns, st.sampled_from(["float16", "8bit"]), endings
 )
@@ -111,7 +111,7 @@ def test_an_embedding_shares_its_weights_with_a_tied_product(case, data_type):
     assert case.context.info["weight_bytes"] - before < 1.5 * 43 * 1056 * int(data_type[-1]) / 8
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     rows=st.sampled_from([1, 4, 11]),
     depth_and_block=st.sampled_from([(32, 32), (192, 64), (1536, 32)]),

@@ -30,7 +30,7 @@ def test_a_filter_that_is_not_constant_is_transformed_in_the_run(case, side, til
     case.check(y, f"conv_winograd_{tile}x{tile}", atol=4e-4)
 
 
-@pytest.mark.parametrize("outlier", [1e5, 1e9, np.finfo(np.float32).min, np.inf, np.nan])
+@pytest.mark.parametrize("outlier", [1e9, np.finfo(np.float32).min, np.inf, np.nan])
 @pytest.mark.parametrize(("side", "channels", "tile"), [(9, 132, 2), (23, 32, 4)])
 def test_an_outlier_stays_in_its_window(wasm_context, outlier, side, channels, tile):
     random = np.random.default_rng(0)

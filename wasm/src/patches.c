@@ -21,13 +21,28 @@ INLINE const float *find_tap(const Window *window, const float *input, Pixel pix
   return x == OUTSIDE ? zeros : input + input_offset(window, pixel.image, y, x);
 }
 
+// Divides only for the first, and where a new row of the output starts.
+INLINE void find_pixels(const Window *window, Rows rows, Pixel pixels[TILE_ROWS]) {
+  Pixel pixel = {};
+  ROLLED
+  for (u32 row = 0; row < rows.count; row++, pixel.x += rows.step) {
+    if (!row || pixel.x >= window->x.output_size)
+      pixel = output_pixel(window, rows.first + row * rows.step);
+    pixels[row] = pixel;
+  }
+}
+
 INLINE u32 point_at_taps(const Patches *patches, const float *input, Rows rows, Segment *segments,
                          bool is_transposed) {
   const Window *window = &patches->window;
   Pixel pixels[TILE_ROWS];
-  for (u32 row = 0; row < rows.count; row++) {
-    pixels[row] = output_pixel(window, rows.first + row * rows.step);
-  }
+  find_pixels(window, rows, pixels);
+  // Within one row of the output and clear of the sides, a tap's rows are evenly spaced.
+  Pixel last = pixels[rows.count - 1];
+  bool is_regular = !is_transposed && last.x - pixels[0].x == rows.count - 1 &&
+                    tap_position(&window->x, pixels[0].x, 0, false) != OUTSIDE &&
+                    tap_position(&window->x, last.x, window->x.taps - 1, false) != OUTSIDE;
+  u32 spacing = input_offset(window, 0, 0, window->x.stride);
   u32 channels = patches->group_channels, end = rows.start + rows.depth, count = 0;
   u32 tap = rows.start / channels, channel = rows.start % channels;
   u32 tap_y = tap / window->x.taps, tap_x = tap % window->x.taps;
@@ -36,10 +51,14 @@ INLINE u32 point_at_taps(const Patches *patches, const float *input, Rows rows, 
     segment->start = start;
     segment->depth = MIN(channels - channel, end - start);
     bool any_inside = false;
+    const float *found = zeros;
     ROLLED
     for (u32 row = 0; row < rows.count; row++) {
-      const float *found =
-          find_tap(window, input + channel, pixels[row], tap_y, tap_x, is_transposed);
+      if (row && is_regular) {
+        if (found != zeros) found += spacing;
+      } else {
+        found = find_tap(window, input + channel, pixels[row], tap_y, tap_x, is_transposed);
+      }
       segment->rows[row] = found;
       any_inside |= found != zeros;
     }
@@ -85,9 +104,10 @@ static u32 copy_patches(const Patches *shared, const float *input, Rows rows,
   Segment *segment = scratch->segments;
   segment->start = rows.start;
   segment->depth = rows.depth;
+  Pixel pixels[TILE_ROWS];
+  find_pixels(&patches.window, rows, pixels);
   for (u32 row = 0; row < rows.count; row++) {
-    Pixel pixel = output_pixel(&patches.window, rows.first + row);
-    copy_patch(&patches, input, pixel, first_tap_y, end_tap_y, scratch->copies[row]);
+    copy_patch(&patches, input, pixels[row], first_tap_y, end_tap_y, scratch->copies[row]);
     segment->rows[row] = scratch->copies[row];
   }
   return 1;

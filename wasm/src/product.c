@@ -20,12 +20,26 @@ INLINE u32 tiles_per_phase(const Product *self) {
 }
 
 // Rows are spread evenly over the tiles, as a tile of few rows is slow.
-INLINE Rows tile_rows(const Product *self, u32 tile, u32 start, u32 depth) {
-  u32 step = self->row_step, phase = tile % step, index = tile / step;
-  u32 rows = divide_up(self->rows - phase, step), tiles = tiles_per_phase(self);
-  u32 least = rows / tiles, taller_tiles = rows % tiles;
-  u32 first = index * least + MIN(index, taller_tiles);
-  return (Rows){phase + first * step, step, least + (index < taller_tiles), start, depth};
+typedef struct {
+  u32 least, taller_tiles;
+} Spread;
+
+INLINE Spread spread_rows(const Product *self, u32 phase) {
+  u32 rows = divide_up(self->rows - phase, self->row_step), tiles = tiles_per_phase(self);
+  return (Spread){rows / tiles, rows % tiles};
+}
+
+// `spread` is that of the first phase. It saves divisions, which a shallow product would feel.
+INLINE Rows tile_rows(const Product *self, Spread spread, u32 tile, Region pass) {
+  u32 step = self->row_step, phase = 0;
+  if (step > 1) {
+    phase = tile % step;
+    tile /= step;
+    spread = spread_rows(self, phase);
+  }
+  u32 first = tile * spread.least + MIN(tile, spread.taller_tiles);
+  u32 count = spread.least + (tile < spread.taller_tiles);
+  return (Rows){phase + first * step, step, count, pass.start, pass.depth};
 }
 
 INLINE u32 find_segments(const Product *self, Block block, Rows rows, PatchScratch *scratch) {
@@ -96,13 +110,14 @@ INLINE void multiply(const Product *self, Block block, Rows rows, Panels panels,
 KERNEL(product, Product) {
   PatchScratch scratch;
   alignas(64) float decoded[DECODED_WORDS];
+  Spread spread = spread_rows(self, 0);
   for (Sweep sweep; first < end; first += sweep.items) {
     sweep = find_sweep(self, first, end);
     for (u32 start = 0; start < self->depth; start += self->pass_depth) {
       Region pass = find_pass(self, sweep.block, start);
       Panels panels = float_panels(&self->b, pass, decoded);
       for (u32 tile = sweep.first_tile; tile < sweep.end_tile; tile++) {
-        Rows rows = tile_rows(self, tile, start, pass.depth);
+        Rows rows = tile_rows(self, spread, tile, pass);
         if (rows.count) multiply(self, sweep.block, rows, panels, &scratch);
       }
     }
@@ -135,6 +150,7 @@ KERNEL(integer_product, Product) {
   static_assert(MAX_BLOCK_COLUMNS <= TILES_PER_SWEEP * MAX_DEEP_BLOCK_COLUMNS);
   // Between tiles, which can all use the same sums if there is one pass.
   u32 tile_stride = self->pass_depth < self->depth ? TILE_ROWS * self->block_columns : 0;
+  Spread spread = spread_rows(self, 0);
   for (Sweep sweep; first < end; first += sweep.items) {
     sweep = find_sweep(self, first, end);
     Rescaler rescaler = block_rescaler(self, sweep.block, scales);
@@ -142,7 +158,7 @@ KERNEL(integer_product, Product) {
       Region pass = find_pass(self, sweep.block, start);
       Panels panels = decode_pair_panels(&self->b, pass, decoded);
       for (u32 tile = sweep.first_tile; tile < sweep.end_tile; tile++) {
-        Rows rows = tile_rows(self, tile, start, pass.depth);
+        Rows rows = tile_rows(self, spread, tile, pass);
         i32 *own = sums + (tile - sweep.first_tile) * tile_stride;
         if (rows.count)
           multiply_integers(self, sweep.block, rows, panels, &rescaler, own, &scratch);

@@ -5,8 +5,9 @@ Rescaler make_rescaler(const Rescaling *rescaling, const Epilogue *epilogue,
   Floats input_scale = rescaling->input.parameters[0];
   EarlyEpilogue early = early_part(epilogue);
   ROLLED
-  for (u32 i = 0; i < count; i += LANES) {
-    store(scales + i, load(weight_scales + i) * input_scale * early.scale);
+  for (u32 i = 0; i < divide_up(count, VECTOR_BYTES) * VECTOR_BYTES; i += LANES) {
+    // Lanes beyond the count are thrown away, but a stray subnormal there would be slow.
+    store(scales + i, i < count ? load(weight_scales + i) * input_scale * early.scale : 0.0f);
   }
   Encoder encoder = {.low = early.low, .high = early.high};
   if (rescaling->item_size == 1) {

@@ -46,12 +46,17 @@ def pack(b: Weights, factors: View | None = None) -> Panels:
         panels = Panels.of(layout)
         scales = factors and panel_layout(factors.broadcast((*layout.shape[:2], 1, b.shape[3])), 1)
         return panels._replace(weights=panels.weights._replace(scales=scales))
-    # The rest of the last panel is not cleared, as it reaches only sums that are thrown away.
     packed = View.new(b.data_type, layout.shape)
     jobs = [
         copy_job(View(packed.buffer, source.shape, strides, offset), source)
         for source, strides, offset, _ in layout.copies
     ]
+    if spare := -b.shape[3] % PANEL_WIDTH:
+        # These reach only sums that are thrown away, but stray subnormals would make them slow.
+        rest = (
+            packed.select(5, 0).select(2, packed.shape[2] - 1).slice(3, PANEL_WIDTH - spare, spare)
+        )
+        jobs.append(copy_job(rest, b.distinct_batches().slice(3, 0, 1).broadcast(rest.shape)))
     return Panels.of(packed, jobs)
 
 
