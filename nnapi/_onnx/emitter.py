@@ -50,6 +50,7 @@ class Emitter(OperatorMethods):
         self.node = Node("", "", (), ())  # the one being converted
         self.index_uses: list[tuple[Operand, IndexBound]] = []  # whose tensors have no names yet
         self.tables: dict[str, tuple[Callable[..., Array], tuple[Any, ...]]] = {}  # by input name
+        self.work = 0  # an estimate in elements, by which a padded graph's waste is judged
         self.narrows_float64 = self.is_costly = False
         self.pool = pool
         self._results: dict[Hashable, Any] = {}

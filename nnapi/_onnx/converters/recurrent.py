@@ -23,6 +23,7 @@ _DEFAULT_ACTIVATIONS = {
     "GRU": ["sigmoid", "tanh"],
     "LSTM": ["sigmoid", "tanh", "tanh"],
 }
+_WORK_OF_STEP = 2**21  # high, since its nodes have to be built as well as run
 _NATIVE_ACTIVATIONS = {"relu", "sigmoid", "tanh"}
 
 
@@ -85,6 +86,7 @@ def _unrolled(
     valid, batch, width = projected.shape
     [steps], zero = capacities([valid]), b.constant(0, projected.data_type)
     if varies(valid):  # the steps in the padding are taken as those past a sequence's end are
+        b.work += valid * _WORK_OF_STEP
         projected = valid_part(b, whole(b, projected), [steps, batch, width])
         lengths = lengths or b.expand(b.constant(valid, "int32"), [batch])
     outputs = {}

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -14,10 +14,11 @@ from nnapi._onnx.converters.registry import Ints, Result, choice, converts
 from nnapi._onnx.converters.resize import cubic_far, cubic_near
 from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.converters.windows import stated_windows
-from nnapi._onnx.emitter import Emitter
+from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.host import RunOnHostError
 
 _CUBIC_A = -0.75
+_MOST_SAMPLES = 4  # along the side of a bin, for which RoiAlign has nodes for each one
 
 
 class _Tap(NamedTuple):
@@ -140,7 +141,9 @@ def roi_align(
 ) -> Result:
     if sampling_ratio < 1:
         raise RunOnHostError  # the size of each region decides its number of samples
-    choice("mode", mode, dict.fromkeys(("avg", "max")))
+    combine, pool = choice(
+        "mode", mode, {"avg": (b.add, b.reduce_mean), "max": (b.max, b.reduce_max)}
+    )
     shifts = {"half_pixel": 0.5, "output_half_pixel": 0, "": 0.5 if b.node.opset >= 16 else 0}
     shift = choice("coordinate_transformation_mode", coordinate_transformation_mode, shifts)
     count, (batch, channels, *sizes) = rois.shape[0], x.shape
@@ -156,45 +159,39 @@ def roi_align(
         samples = bins * sampling_ratio
         centres = start + (b.positions(samples, axis + 2, 4, "float32") + 0.5) / samples * extent
         taps.append(_bilinear_taps_inside(b, centres, sizes[axis]))
-    if mode == "max":
-        planes = b.reshape(b.permuted(x, [1, 0, 2, 3]), [1, channels, batch, *sizes])
-        grid = [channels, count, output_height, sampling_ratio, output_width, sampling_ratio]
-        samples = b.reshape(reduce(b.max, _weighted_corners(b, planes, taps)), grid)
-        return b.as_type(b.permuted(b.reduce_max(samples, axes=[3, 5]), [1, 0, 2, 3]), x.data_type)
-    return b.as_type(_averaged(b, x, batch_indices, taps[1:], sampling_ratio), x.data_type)
+    if mode == "avg" and sampling_ratio <= _MOST_SAMPLES:
+        return b.as_type(_averaged(b, x, batch_indices, taps[1:], sampling_ratio), x.data_type)
+    planes = b.reshape(b.permuted(x, [1, 0, 2, 3]), [1, channels, batch, *sizes])
+    grid = [channels, count, output_height, sampling_ratio, output_width, sampling_ratio]
+    pooled = pool(b.reshape(reduce(combine, _weighted_corners(b, planes, taps)), grid), axes=[3, 5])
+    return b.as_type(b.permuted(pooled, [1, 0, 2, 3]), x.data_type)
 
 
 def _averaged(
     b: Emitter, x: MLOperand, images: MLOperand, taps: Sequence[Sequence[_Tap]], ratio: int
 ) -> MLOperand:
-    """Each bin is a product of weights with the whole pixels, all channels, that it reads."""
+    """Each bin is a weighted sum of whole pixels, whose channels are gathered together."""
     (batch, channels, height, width), count = x.shape, images.shape[0]
-    pixels = b.reshape(
-        b.permuted(b.as_type(x, "float32"), [0, 2, 3, 1]), [batch * height * width, channels]
-    )
+    image = b.permuted(b.as_type(x, "float32"), [0, 2, 3, 1])
+    pixels = b.reshape(image, [batch * height * width, channels])
 
-    def by_bin(parts: Iterable[MLOperand]) -> MLOperand:
-        """`[count, bins, taps]`."""
-        rows = [merged(b, it, 1, 4) for it in parts]
-        return b.concat([b.reshape(it, [count, it.shape[1] // ratio, ratio]) for it in rows], 2)
+    def by_bin(axis: int, size: int) -> Iterator[_Tap]:
+        """One tap of every bin at a time, as `[count, rows, 1, 1]` or `[count, 1, columns, 1]`."""
+        for tap, sample in itertools.product(taps[axis], range(ratio)):
+            bins = tap.position.shape[axis + 2] // ratio
+            shape = [count, *along(axis, 3, bins)]
+            place, weight = (
+                b.reshape(b.part(it, axis + 2, sample, bins, ratio), shape) for it in tap
+            )
+            yield _Tap(b.cast(b.clamp(place, max_value=size - 1), "int32"), weight / ratio)
 
-    rows, columns = (
-        b.cast(b.clamp(by_bin(it.position for it in each), max_value=size - 1), "int32")
-        for each, size in zip(taps, (height, width), strict=True)
+    first_rows = b.reshape(b.cast(images, "int32"), [count, 1, 1, 1]) * height
+    terms = (
+        b.gather_nd(pixels, (first_rows + row.position) * width + column.position)
+        * (row.weight * column.weight)
+        for row, column in itertools.product(by_bin(0, height), by_bin(1, width))
     )
-    row_weights, column_weights = (by_bin(it.weight for it in each) / ratio for each in taps)
-    rows = (rows + b.reshape(b.cast(images, "int32"), [count, 1, 1]) * height) * width
-    down, across = [count, rows.shape[1], 1, 1], [count, 1, *columns.shape[1:]]
-    terms = []
-    for tap in range(2 * ratio):  # a row of each bin at a time, to bound the memory
-        places = b.reshape(b.part(rows, 2, tap, 1), down) + b.reshape(columns, across)
-        weights = b.reshape(b.part(row_weights, 2, tap, 1), down) * b.reshape(
-            column_weights, across
-        )
-        terms.append(
-            b.reshape(weights, [*weights.shape[:3], 1, 2 * ratio]) @ b.gather(pixels, places)
-        )
-    return b.permuted(merged(b, reduce(b.add, terms), 3, 5), [0, 3, 1, 2])
+    return b.permuted(reduce(b.add, terms), [0, 3, 1, 2])
 
 
 @converts("DeformConv")

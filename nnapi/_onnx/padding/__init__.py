@@ -23,12 +23,11 @@ _RECURRENT_STEP = 65_536  # in elements: each step is several kernels, and is bu
 
 
 class PaddingEmitter(Emitter):
-    """It also estimates the graph's `work`, in elements, as a function of the unknown sizes."""
+    """It also adds up the graph's `work`, as a function of the unknown sizes."""
 
     def __init__(self, pool: ConstantPool, extensions: Collection[str], *, is_whole: bool) -> None:
         super().__init__(pool, extensions, is_whole=is_whole)
         self.unknowns = Unknowns()
-        self.work = 0
         self._is_in_rule = False
 
     def _add_node(

@@ -21,7 +21,7 @@ GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
 
 # A padded graph serves while it wastes no more than this share of the work, beyond an allowance
 # that is a few hundredths of what a build would cost. A new one starts with half of each.
-_WASTE = 0.4
+_WASTE = 0.2
 _ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**15  # in elements
 _LEAST_SLACK = 64  # that is tried; or else twice the largest size
 _FREE_SLACK = 2**20  # where no size follows from the unknowns, as with the index of a loop
@@ -107,8 +107,8 @@ class Segment:
 
 
 def _capacity(slack: int, size: int) -> int:
-    """There are four capacities from each power of two to the next."""
-    step = 2 ** max((size + slack).bit_length() - 3, 0)
+    """There are eight capacities from each power of two to the next."""
+    step = 2 ** max((size + slack).bit_length() - 4, 0)
     return max(ceil_div(size + slack, step) * step, 1)
 
 
