@@ -2,7 +2,7 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _stage_rows(stages: list[dict[str, Any]]) -> Iterator[list[object]]:
+def _stage_rows(stages: list[dict[str, Any]]) -> Iterator[Sequence[object]]:
     for number, stage in enumerate(stages, 1):
         alike = defaultdict(list)
         for cut in stage["cuts"]:

@@ -246,4 +246,4 @@ def _hashable(argument: Any) -> Hashable:
     """Hashing a symbolic size itself would pin it."""
     if isinstance(argument, tuple):
         return tuple(map(_hashable, argument))
-    return (Size, polynomial_of(argument)) if isinstance(argument, Size) else argument  # type: ignore[no-any-return]
+    return (Size, polynomial_of(argument)) if isinstance(argument, Size) else argument

@@ -132,7 +132,9 @@ class Importer:
             raise BetweenStagesError("draws new numbers at each run")
         if not all(b.is_constant(it) for it in inputs if it):
             raise BetweenStagesError("runs on the host", *inputs)
-        return self._named(evaluate_on_host(node, [it and b.array(it) for it in inputs]), inputs)
+        return self._named(
+            evaluate_on_host(node, [b.array(it) if it else None for it in inputs]), inputs
+        )
 
     def _without_elements(self, node: Node, inputs: Sequence[Tensor | None]) -> Scope:
         """With an empty input, each output is empty too, or the result of combining nothing."""

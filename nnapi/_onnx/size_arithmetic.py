@@ -1,7 +1,9 @@
 """Folds the nodes that compute shapes, where those hold symbolic sizes."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import reduce
 from typing import Any
 
@@ -20,7 +22,7 @@ INTEGERS = ("int32", "int64")
 
 
 def _truncated_quotient(a: int, b: int) -> int:
-    return a // b if a >= 0 and b > 0 else int(int(a) / int(b))
+    return a // b if a >= 0 and b > 0 else math.trunc(Fraction(int(a), int(b)))
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -81,8 +83,8 @@ def folded(b: Emitter, inputs: Sequence[Tensor | None]) -> list[Tensor] | None:
     return None
 
 
-def _each(function: Callable[..., Any]) -> np.ufunc:
-    return np.frompyfunc(function, 2, 1)  # type: ignore[return-value]
+def _each(function: Callable[..., Any]) -> Any:
+    return np.frompyfunc(function, 2, 1)
 
 
 def _is_small(tensor: Tensor) -> bool:
@@ -109,7 +111,7 @@ def _moved(b: Emitter, inputs: Sequence[Tensor | None]) -> list[Tensor] | None:
             return None
     results = CONVERTERS[b.node.op](b, stand_ins, b.node.attributes)
     listed = results if isinstance(results, Sequence) else [results]
-    arrays = [it.array if isinstance(it, Tensor) else it for it in listed]
+    arrays: list[Any] = [it.array if isinstance(it, Tensor) else it for it in listed]
     if not all(isinstance(it, np.ndarray) for it in arrays):
         return None
     return [Tensor.of_sizes(np.array(elements, object)[it], data_type) for it in arrays]

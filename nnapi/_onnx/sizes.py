@@ -213,7 +213,7 @@ class Size:
     __rfloordiv__ = _pinning(lambda size, other: other // size)
     __rmod__ = _pinning(lambda size, other: other % size)
     __rpow__ = _pinning(lambda size, other: other**size)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
@@ -304,7 +304,7 @@ def _extreme(pick: Callable[[int, int], int], a: Any, b: Any) -> Any:
     return unknowns.apply(pick, a, b, *map(pick, bounds(a), bounds(b)))
 
 
-def rising(function: Callable[[int], int], size: int) -> int:
+def rising(function: Callable[[int], int], size: Any) -> Any:
     """`function(size)`, for a function that never falls."""
     if not isinstance(size, Size):
         return function(size)

@@ -69,7 +69,7 @@ def beyond_limits(graph: Graph, limits: SupportLimits) -> list[str]:
             (f"[{node.label}] constant: ", partial(limits.check_tensor, "constant", it))
             for it in constants
         ]
-    problems = {}
+    problems: dict[str, None] = {}
     for subject, check in checks:
         try:
             check()

@@ -176,8 +176,8 @@ class _Engine:
 
     def _is_counted(self, output: str) -> bool:
         """Whether its first axis counts what was found, and is the batch's size only by chance."""
-        shape, batch = self._model.outputs[output].shape, self._model.inputs[self._name].shape
-        is_batch = bool(shape) and (
-            isinstance(shape[0], int) or (batch is not None and shape[0] == batch[0] is not None)
-        )
-        return self._model._runner.has_cuts and not is_batch
+        model = self._model
+        first, *_ = model.outputs[output].shape or [None]
+        batch, *_ = model.inputs[self._name].shape or [None]
+        is_batch = isinstance(first, int) or (first is not None and first == batch)
+        return model._runner.has_cuts and not is_batch

@@ -3,7 +3,6 @@
 import pytest
 
 import nnapi
-from support.onnx_models import normal
 
 
 def test_one_error_lists_every_operator_with_a_count_and_a_node(load):

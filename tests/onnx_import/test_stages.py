@@ -35,9 +35,11 @@ HALVING = """g (float[3] x) => (float[3] y, float[K] peaks) <bool go = {1}, floa
         more = Greater(peak, one)
     }>
 }"""
-GROWING = """g (float[30,2] x, int64 n) => (float[K,2] y) <int64[1] zero = {0}, int64[1] one = {1}> {
+GROWING = """g (float[30,2] x, int64 n) => (float[K,2] y)
+    <int64[1] zero = {0}, int64[1] one = {1}> {
     first = Slice(x, zero, one)
-    y = Loop(n, "", first) <body = b (int64 i, bool c, float[?,2] all) => (bool d, float[?,2] more) {
+    y = Loop(n, "", first) <body = b (int64 i, bool c, float[?,2] all) =>
+        (bool d, float[?,2] more) {
         d = Identity(c)
         start = Unsqueeze(i, zero)
         end = Add(start, one)
@@ -56,7 +58,8 @@ NESTED = """g (int64 n, float[2] x) => (float[2] y, float[?,2] all) <int64 two =
         is_odd = Cast<to=9>(rest)
         next = If(is_odd) <
             then_branch = a () => (float[2] u) {
-                u = Loop(i, "", h) <body = inner (int64 j, bool d, float[2] k) => (bool e, float[2] l) {
+                u = Loop(i, "", h) <body = inner (int64 j, bool d, float[2] k) =>
+                    (bool e, float[2] l) {
                     e = Identity(d)
                     l = Add(k, x)
                 }>
@@ -67,7 +70,8 @@ NESTED = """g (int64 n, float[2] x) => (float[2] y, float[?,2] all) <int64 two =
     }>
     all = ConcatFromSequence<axis=0, new_axis=1>(listed)
 }"""
-COUNTED = """g (float[4,2] x) => (float[2,2] y) <int64 three = {3}, int64 two = {2}, int64 last = {-1}> {
+COUNTED = """g (float[4,2] x) => (float[2,2] y)
+    <int64 three = {3}, int64 two = {2}, int64 last = {-1}> {
     parts = SplitToSequence(x, two)
     part = SequenceAt(parts, last)
     y = Loop(three, "", part) <body = b (int64 i, bool c, float[2,2] h) => (bool d, float[2,2] k) {
@@ -91,6 +95,19 @@ def test_a_staged_model_takes_new_input_sizes_without_a_build_for_each(load, agr
     for size in range(100, 160):
         agrees(model, x=normal(size))
     assert len(builds) <= 4
+
+
+def test_a_first_count_of_zero_costs_later_ones_no_builds(load, builds):
+    text = """g (float[50,4] x, bool[50] c) => (float[?,4] y) <int64[2] shape = {-1, 4}> {
+        h = Compress<axis=0>(x, c)
+        t = Transpose(h)
+        y = Reshape(t, shape)
+    }"""
+    model = load(text)
+    for count in (0, 5, 0, 7, 9):
+        y = model.run({"x": normal(50, 4), "c": np.arange(50) < count})["y"]
+        np.testing.assert_array_equal(y, normal(50, 4)[:count].T.reshape(-1, 4))
+    assert len(builds) <= 2
 
 
 def test_only_what_the_host_needs_leaves_the_device(load, wasm, monkeypatch):

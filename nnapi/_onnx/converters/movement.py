@@ -92,10 +92,11 @@ def slice_(
 ) -> Result:
     axes = axes_in(x.rank, range(len(starts)) if axes is None else axes)
     rows = zip(axes, starts, ends, steps or [1] * len(axes), strict=True)
-    return sliced(b, x, {axis: _pick(x.shape[axis], *row, int(step)) for axis, *row, step in rows})
+    return sliced(b, x, {axis: _pick(x.shape[axis], *row) for axis, *row in rows})
 
 
 def _pick(size: int, start: int, end: int, step: int) -> Pick:
+    step = int(step)
     start, end = (it + size if it < 0 else it for it in (start, end))
     last = size if step > 0 else size - 1
     # A window that moves keeps its length, under guards. A fixed one may be cut short by the size.

@@ -105,7 +105,8 @@ def _scaled(scale: float, size: int) -> int:
     """The product is in float32, as in ONNX Runtime: 10 times 0.7 is 7."""
     if scale == 1 or (scale == int(scale) and size * int(scale) <= 2**24):
         return size * int(scale)
-    return rising(lambda it: int(np.float32(scale) * np.float32(it)), size)
+    length: int = rising(lambda it: int(np.float32(scale) * np.float32(it)), size)
+    return length
 
 
 def _plan(

@@ -29,7 +29,7 @@ def non_max_suppression(
         raise ValueError(f"iou_threshold is {overlap}, not from 0 to 1")
     first, second = np.split(boxes.astype(np.float32).transpose(0, 2, 1), 2, axis=1)
     if center_point_box:
-        first, second = first - second / 2, first + second / 2
+        first, second = first - second / np.float32(2), first + second / np.float32(2)
     corners = np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=1)
     found = [np.empty((0, 3), np.int64)]
     for image, label in np.ndindex(batch, classes) if limit > 0 else ():
@@ -126,7 +126,7 @@ def roi_align(
 
 def _taps(start: float, end: float, bins: int, size: int, is_widened: bool) -> tuple[Array, Array]:
     """For each bin along one axis, the pixels that its samples read, and their weights."""
-    step = (max(end - start, np.float32(1)) if is_widened else end - start) / np.float32(bins)
+    step = np.float32(max(end - start, 1) if is_widened else end - start) / np.float32(bins)
     samples = max(math.ceil(step), 0)
     check_limits([bins, samples], "float64")
     offsets = (np.arange(samples, dtype=np.float32) + 0.5) * step / max(samples, 1)

@@ -17,6 +17,7 @@ from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.padding.arithmetic import aligned
 from nnapi._onnx.padding.call import Call, Rule, agreed, masked, require, valid_part, whole
 from nnapi._onnx.sizes import capacities, common_shape, same, varies
+from nnapi._onnx.tensor import cropped
 from nnapi._rounding import ceil_div
 
 
@@ -73,7 +74,7 @@ def _groups(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[Shape, Sha
 def _in_order(rank: int, *sizes: int) -> Array:
     """Where each element lies in a padded tensor, given its shape and then its capacities."""
     shape, padded = sizes[:rank], sizes[rank : 2 * rank]
-    return np.arange(math.prod(padded), dtype=np.int32).reshape(padded)[(*map(slice, shape), ...)]
+    return cropped(np.arange(math.prod(padded), dtype=np.int32).reshape(padded), shape)
 
 
 def _slice(call: Call) -> list[MLOperand]:

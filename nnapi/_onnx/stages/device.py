@@ -14,8 +14,8 @@ from nnapi._graph.data_types import Array, Shape, numpy_type
 from nnapi._graph.graph import Value
 from nnapi._onnx.sizes import Polynomial, Size, evaluated
 from nnapi._onnx.stages.stage import Output, Result, Stage, Weight
-from nnapi._onnx.stages.values import Datum, RunValue, Values, Varying, cropped, padded
-from nnapi._onnx.tensor import Tensor, TensorSequence
+from nnapi._onnx.stages.values import Datum, RunValue, Values, Varying, padded
+from nnapi._onnx.tensor import Tensor, TensorSequence, cropped
 
 _MOST_DECIDING = 16  # elements of a known result; a larger one is passed on as data
 _MOST_REFITTED_ON_HOST = 2**18  # bytes; a larger tensor is worth a graph that changes its padding

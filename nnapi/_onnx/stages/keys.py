@@ -27,6 +27,7 @@ class Keys:
     reads: dict[str, None] = field(default_factory=dict)  # the inputs that any stage has used
     deciding: set[str] = field(default_factory=set)  # those whose values a stage has needed
     exact: set[Slot] = field(default_factory=set)
+    exact_when_zero: set[Slot] = field(default_factory=set)
     _changing: set[Slot] = field(default_factory=set)
     _last: dict[Slot, int] = field(default_factory=dict)
 
@@ -37,7 +38,7 @@ class Keys:
         for name in self.reads:
             value = values[name]
             if not isinstance(value, Datum):
-                parts.append(type(value))
+                parts.append(value is None)
             elif value.constant:
                 parts.append(value.constant)
             elif self.decides(name, value) and not _holds_sizes(value):
@@ -75,6 +76,8 @@ class Keys:
 
     def _token(self, slot: Slot, number: int) -> Hashable | None:
         if slot in self.exact or not 0 <= number <= _LARGEST_UNKNOWN:
+            return None
+        if not number and slot in self.exact_when_zero:
             return None
         if type(number) is Varying:
             return id(number)

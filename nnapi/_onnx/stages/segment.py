@@ -97,12 +97,14 @@ class Segment:
 
     def _without_padding(self, values: Values, failed: Draft) -> Stage:
         """If that fails too, the inputs are at fault, and later ones may be padded again."""
-        slots = {slot for group in failed.slots for slot in group} - self.keys.exact
-        self.keys.exact |= slots
+        slots = [slot for group in failed.slots for slot in group]
+        zeros = {it for it, size in zip(slots, numbers_at(slots, values), strict=True) if not size}
+        known, added = (self.keys.exact_when_zero, zeros) if zeros else (self.keys.exact, {*slots})
+        known |= added
         try:
             return self._settled(values, 0)
         except BaseException:
-            self.keys.exact -= slots
+            known -= added
             raise
 
 

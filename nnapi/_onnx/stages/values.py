@@ -8,7 +8,7 @@ import numpy as np
 
 from nnapi._api.tensor import MLTensor
 from nnapi._graph.data_types import Array, Shape
-from nnapi._onnx.tensor import Tensor, TensorSequence, type_of
+from nnapi._onnx.tensor import Tensor, TensorSequence, cropped, type_of
 
 
 class Varying(int):
@@ -58,10 +58,6 @@ class Datum:
 
 RunValue: TypeAlias = Datum | TensorSequence | None
 Values: TypeAlias = Mapping[str, RunValue]
-
-
-def cropped(array: Array, shape: Shape) -> Array:
-    return array if array.shape == shape else array[(*map(slice, shape), ...)]
 
 
 def padded(array: Array, shape: Shape, data_type: str) -> Array:
