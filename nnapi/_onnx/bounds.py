@@ -27,7 +27,8 @@ class IndexBound:
     def check(self, indices: Array) -> None:
         if not indices.size:
             return
-        for column, size in zip(indices.reshape(-1, len(self.sizes)).T, self.sizes, strict=True):
+        columns = indices.reshape(-1, len(self.sizes)).T if self.sizes[1:] else [indices]
+        for column, size in zip(columns, self.sizes, strict=True):
             low, high = int(column.min()), int(column.max())
             if high >= size or low < (-size if self.from_end else 0):
                 raise TypeError(

@@ -9,13 +9,12 @@ from nnapi._api.backend_choice import create_context
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
-from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
 from nnapi._graph.operators.arguments import convert, integer, optional
 from nnapi._onnx.signature import TensorSpec
 from nnapi._onnx.source import ModelSource, Source
 from nnapi._onnx.stages.runner import Runner
-from nnapi._onnx.stages.trace import GraphStep, Step
+from nnapi._onnx.stages.trace import Step
 from nnapi._onnx.stages.values import Datum
 from nnapi._onnx.translator import Translator
 
@@ -94,13 +93,6 @@ class OnnxModel:
         return self._runner.run(
             {name: Datum(it.shape, it.data_type, resident=it) for name, it in inputs.items()}
         )
-
-    def _specialise(self, inputs: Mapping[str, Any]) -> GraphStep:
-        """The one graph for these inputs."""
-        _, steps = self._trace(inputs)
-        if len(steps) != 1 or not isinstance(steps[0], GraphStep):
-            raise NotSupportedError("the model is not one graph")
-        return steps[0]
 
     def _trace(
         self, inputs: Mapping[str, Any], *, pads: bool = False, context: MLContext | None = None

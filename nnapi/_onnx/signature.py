@@ -51,13 +51,14 @@ def stated_shape(value: onnx.ValueInfoProto) -> tuple[int | str | None, ...] | N
 
 def checked_array(name: str, data: Any, spec: TensorSpec) -> Array:
     """The shape is checked first, since a view can stand for far more than it holds."""
-    if hasattr(data, "shape"):
+    if has_shape := hasattr(data, "shape"):
         check_shape(name, tuple(data.shape), spec)
     try:
         array = _READERS.get(spec.data_type, as_array)(data, spec.data_type)
     except TypeError as error:
         raise TypeError(f"input {name!r}: {error}") from None
-    check_shape(name, array.shape, spec)
+    if not has_shape:
+        check_shape(name, array.shape, spec)
     return array
 
 

@@ -3,9 +3,11 @@
 import time
 import zlib
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from nnapi._graph.data_types import Array
 from nnapi._onnx.body import Body, Node
 from nnapi._onnx.importer import MisfitError
 from nnapi._onnx.padding import PaddingEmitter
-from nnapi._onnx.stages.device import Device, StageRun
+from nnapi._onnx.stages.device import Device, StageRun, on_host
 from nnapi._onnx.stages.keys import Keys
 from nnapi._onnx.stages.segment import Entry, Segment
 from nnapi._onnx.stages.stage import Stage
@@ -48,6 +50,7 @@ class Runner:
         self.root.keys.reads.update(dict.fromkeys(translator.inputs))
         self.has_cuts = False
         self.build_seconds = 0.0  # so far, to find, import and compile stages
+        self._single = WeakValueDictionary[Hashable, Entry]()  # the root's, by input shapes
         self._segments: dict[Hashable, Segment] = {}
         self._seeded: dict[Hashable, np.random.Generator] = {}  # for the nodes with a `seed`
 
@@ -55,16 +58,43 @@ class Runner:
         self, inputs: Mapping[str, Datum], seed: int | None = None, trace: list[Step] | None = None
     ) -> dict[str, Array]:
         """The model's outputs, as new arrays. The trace, if given, gains each step."""
+        shapes = tuple([it.shape for it in inputs.values() if it.resident is None])
+        if trace is None and (entry := self._single.get(shapes)):
+            return self._run_single(entry, inputs)
         try:
             results = _Run(self, seed, trace).body(self.root, inputs)
         except MisfitError as error:
             raise self._blame(error, inputs) from error.__cause__
         self.translator.check_outputs(results)
+        if not (self.has_cuts or self.root.keys.deciding) and len(shapes) == len(inputs):
+            entry, _ = self.entry(self.root, inputs)
+            if not entry.stage.slots and entry.stage.graph.outputs.keys() >= {
+                *self.translator.outputs
+            }:
+                self._single[shapes] = entry
         copy = self.has_cuts or None  # then an output may be an input, a weight or another output
         return {
             name: np.array(cast("Datum", it).read(), spec.data_type, copy=copy, order="C")
             for (name, spec), it in zip(self.translator.outputs.items(), results, strict=True)
         }
+
+    def _run_single(self, entry: Entry, inputs: Mapping[str, Datum]) -> dict[str, Array]:
+        """The short way for a model that is one exact graph, where a run may take microseconds."""
+        self.device.context._timeline.check_alive()
+        with self.translator.lock, suppress(KeyError):  # another thread may have just evicted it
+            self.root.entries.move_to_end(entry)
+        stage, graph = entry.stage, self.compiled(entry)
+        assert graph
+        for bound, _ in stage.bounds:
+            if bound.tensor in inputs:
+                bound.check(inputs[bound.tensor].read())
+        arrays = {name: on_host(inputs[name], it) for name, it in stage.graph.inputs.items()}
+        results = self.device.context.compute(graph, arrays)
+        for bound, _ in stage.bounds:
+            if bound.tensor not in inputs:
+                bound.check(results[bound.tensor])
+        outputs = self.translator.outputs.items()
+        return {name: results[name].astype(it.data_type, copy=False) for name, it in outputs}
 
     def first_stage(self, inputs: Mapping[str, Datum]) -> Stage:
         """What a run would start with. It compiles nothing."""
