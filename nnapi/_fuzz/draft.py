@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from nnapi._diff.tolerance.site import widened
 from nnapi._diff.trace import Trace
 from nnapi._graph.constant import Constant
-from nnapi._graph.data_types import FLOAT_TYPES, Array, Shape, integer_range
+from nnapi._graph.data_types import FLOAT_TYPES, Array, Shape, integer_range, numpy_type
 from nnapi._graph.graph import Graph, Node, Value
+from nnapi._graph.operators import OPERATORS
 from nnapi._graph.validation import make_node
 from nnapi._oracle import evaluate_node
 
@@ -94,24 +96,30 @@ class Draft:
         return np.asarray(numbers * scale, data_type)
 
     def integers(self, shape: Shape, data_type: str, low: int, high: int) -> Array:
-        return np.asarray(self._data.integers(low, high, shape, np.dtype(data_type), endpoint=True))
+        dtype = np.dtype(numpy_type(data_type))
+        return np.asarray(self._data.integers(low, high, shape, dtype, endpoint=True))
 
     def positive(self, shape: Shape, data_type: str, scale: float = 1.0) -> Array:
         return np.asarray(self._data.uniform(0.25, 2, shape) * scale, data_type)
 
-    def input(self, array: Array) -> Value:
-        value = self._inputs[f"x{len(self._inputs)}"] = Value(array.shape, array.dtype.name)
+    def input(self, array: Array, data_type: str = "") -> Value:
+        value = Value(array.shape, data_type or array.dtype.name)
+        self._inputs[f"x{len(self._inputs)}"] = value
         self._arrays[value] = array
         return value
 
-    def constant(self, array: Array) -> Value:
-        value = Value(array.shape, array.dtype.name, Constant.of(array))
+    def constant(self, array: Array, data_type: str = "") -> Value:
+        value = Value(array.shape, data_type or array.dtype.name)
+        value = replace(value, constant=Constant.of(value.packed(array)))
         self._arrays[value] = array
         return value
 
-    def parameter(self, array: Array) -> Value:
+    def number(self, number: float, like: Value) -> Value:
+        return self.constant(np.array(number, like.data_type))
+
+    def parameter(self, array: Array, data_type: str = "") -> Value:
         """Usually a constant, as weights are."""
-        return self.constant(array) if self.chance(0.75) else self.input(array)
+        return (self.constant if self.chance(0.75) else self.input)(array, data_type)
 
     def operand(self, shape: Sequence[int], data_type: str, scale: float = 1.0) -> Value:
         """Often a value that the graph has already, so that it branches and joins."""
@@ -135,6 +143,16 @@ class Draft:
 
     def add(self, op: str, inputs: Mapping[str, Value], **options: Any) -> Value:
         """Append a node, and give its first output."""
+        return self._append(op, inputs, options, must_tell=True)
+
+    def apply(self, op: str, *operands: Value, **options: Any) -> Value:
+        """Likewise, for a step of a motif, whose result may be all one number or be infinite."""
+        inputs = dict(zip(OPERATORS[op].operands, operands, strict=False))
+        return self._append(op, inputs, options, must_tell=False)
+
+    def _append(
+        self, op: str, inputs: Mapping[str, Value], options: Mapping[str, Any], *, must_tell: bool
+    ) -> Value:
         try:
             node = make_node(op, inputs, options, f"{op}_{len(self.nodes)}")
         except TypeError:
@@ -143,9 +161,9 @@ class Draft:
             raise Unsuitable
         operands = {name: widened(self._arrays[value]) for name, value in inputs.items()}
         for value, exact in zip(node.outputs, evaluate_node(node, operands), strict=True):
-            if not self._is_telling(exact):
+            if must_tell and not self._is_telling(exact):
                 raise Unsuitable
-            self._arrays[value] = np.array(exact, value.data_type, order="C")
+            self._arrays[value] = np.array(exact, numpy_type(value.data_type), order="C")
         self.nodes.append(node)
         self.values += node.outputs
         return node.outputs[0]

@@ -28,12 +28,13 @@ def random_trace(seed: int) -> Trace:
                 (_grow if draft.values else _start)(draft)
             except Unsuitable:
                 del draft.nodes[nodes:], draft.values[values:]
+            length += max(len(draft.nodes) - 3, 0) if not values else 0  # a motif counts as three
     return draft.finish()
 
 
 def _start(draft: Draft) -> None:
     data_type = draft.pick(*DATA_TYPES, *["float32"] * 11, *["float16"] * 3)
-    if data_type in FLOAT_TYPES and draft.chance(0.12):
+    if data_type in FLOAT_TYPES and draft.chance(0.22):
         draft.pick(*MOTIFS)(draft, data_type)
     else:
         rank = draft.pick(4, 4, 4, 3, 2, draft.between(0, 6))

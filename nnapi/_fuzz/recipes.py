@@ -6,14 +6,14 @@ import numpy as np
 
 from nnapi._fuzz import layers
 from nnapi._fuzz.draft import Draft
-from nnapi._graph.data_types import DATA_TYPES, FLOAT_TYPES
+from nnapi._graph.data_types import DATA_TYPES, FLOAT_TYPES, integer_range
 from nnapi._graph.graph import Value
 from nnapi._graph.operators import OPERATORS, elementwise, reductions
 from nnapi._graph.operators.movement import with_size
 
 Recipe = Callable[[Draft, str, Value], Value]
 
-_QUANTIZED_TYPES = ("int8", "uint8", "int8", "uint8", "int32", "uint32")
+_QUANTIZED_TYPES = ("int8", "uint8", "int8", "uint8", "int32", "uint32", "int4", "uint4")
 
 
 def _axis(draft: Draft, x: Value) -> int:
@@ -69,7 +69,8 @@ def _quantization(draft: Draft, op: str, x: Value) -> Value:
     float_type = x.data_type if quantizes else draft.pick("float32", *FLOAT_TYPES)
     integer_type = draft.pick(*_QUANTIZED_TYPES) if quantizes else x.data_type
     scale = draft.parameter(draft.positive(blocks, float_type, 0.05))
-    zero_point = draft.parameter(draft.integers(blocks, integer_type, 0, 100))
+    highest = min(integer_range(integer_type)[1], 100)
+    zero_point = draft.parameter(draft.integers(blocks, integer_type, 0, highest), integer_type)
     return draft.add(op, {"input": x, "scale": scale, "zero_point": zero_point})
 
 
