@@ -47,7 +47,8 @@ export class Loader {
   async load(manifest, choices) {
     const blocks = manifest.weights.map(() => new Promise((it) => this.#receivers.push(it)));
     const [result] = await Promise.all([this.#startBest(manifest, choices, blocks), ...blocks]);
-    this.#receivers = []; // or they would keep the blocks in memory
+    // The graphs hold the weights now, and their closures would keep the blocks in memory too.
+    blocks.length = this.#receivers.length = 0;
     return { result };
   }
 
