@@ -97,7 +97,7 @@ def test_twenty_lengths_hold_one_copy_of_the_weights(save):
         model = nnapi.load_onnx(path, context)
         for length in range(1, 21):
             model.run({"x": normal(length, 256)})
-        assert 1 <= context.info["weight_bytes"] / (2 * 256 * 256 * 4) < 1.1
+        assert 1 <= context.info["weight_bytes"] / (256 * 256 * (4 + 1)) < 1.1
         del model
         gc.collect()
         assert context.info["weight_bytes"] == 0

@@ -123,6 +123,10 @@ def cast_tensor(b: Emitter, x: Tensor, data_type: str) -> Tensor:
     if data_type in PACKED_TYPES:
         raise NotSupportedError(f"WebNN has no cast to {data_type}")
     operand = b.operand(x)
+    if x.data_type in PACKED_TYPES:  # the one operator that reads them
+        ones = np.ones([1] * x.rank, np.float32)
+        operand = b.dequantize_linear(operand, b.constant(ones), b.constant(0 * ones, x.data_type))
+        operand = operand if STORED_AS[data_type] in FLOAT_TYPES else b.cast(operand, "int32")
     if data_type == "bool":
         return Tensor.computed(b.not_equal(operand, b.constant(0, operand.data_type)), "bool")
     result = b.as_type(operand, data_type)
