@@ -14,7 +14,7 @@ from nnapi.backends import BackendOptions, backend_names, open_backend
 
 T = TypeVar("T")
 
-_POWER_PREFERENCES = one_of("default", "high-performance", "low-power")
+POWER_PREFERENCES = one_of("default", "high-performance", "low-power")
 _THREADS = optional(integer(1, 256))
 
 
@@ -45,7 +45,7 @@ def create_context(
     if adapter is None and device is None and accelerated and may_be_webgpu:
         adapter = os.environ.get("NNAPI_ADAPTER") or None
     options = BackendOptions(
-        power_preference=convert("power_preference", _POWER_PREFERENCES, power_preference),
+        power_preference=convert("power_preference", POWER_PREFERENCES, power_preference),
         accelerated=accelerated,
         device=device,
         threads=convert("threads", _THREADS, threads),

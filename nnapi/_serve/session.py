@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeAlias
 
+from nnapi._api.backend_choice import POWER_PREFERENCES
 from nnapi._api.context import MLContext
 from nnapi._errors import InvalidStateError, NotSupportedError
-from nnapi._graph.operators.arguments import boolean, convert, one_of
+from nnapi._graph.operators.arguments import boolean, convert
 from nnapi._graph.operators.idl import idl_name
 from nnapi._serve.page_context import PageContext
 from nnapi._serve.quota import Quota
@@ -21,7 +22,6 @@ from nnapi.backends.browser._messages import Buffer, Message
 # Takes `power_preference` and `accelerated`.
 ContextOpener: TypeAlias = Callable[[str, bool], AbstractContextManager[MLContext]]
 
-_POWER_PREFERENCES = one_of("default", "high-performance", "low-power")
 _NAMED_ERRORS = (TypeError, InvalidStateError, NotSupportedError)
 
 
@@ -73,7 +73,7 @@ class Session:
         id = call["context"]
         match call:
             case {"method": "createContext", "powerPreference": power, "accelerated": accelerated}:
-                power = convert("powerPreference", _POWER_PREFERENCES, power)
+                power = convert("powerPreference", POWER_PREFERENCES, power)
                 return self._create_context(id, power, boolean(accelerated))
             case {"method": "destroy" | "forget", "id": target} if target == id:
                 self._destroy_context(id)
