@@ -21,7 +21,7 @@ from support.real_models import distance, session_for
 
 @pytest.fixture(scope="module")
 def wasm():
-    with nnapi.create_context("wasm") as context:
+    with nnapi.create_context("wasm", threads=1) as context:
         yield context
 
 
