@@ -49,7 +49,9 @@ class WebGPUExecutable:
             outputs = {name: self._buffers[index] for name, index in plan.outputs.items()}
             self._upload = Staging(device, UPLOAD, inputs, owner)
             self._download = Staging(device, DOWNLOAD, outputs, owner)
-            self._tensor_runs = TensorRuns(device, calls, self._launches, inputs, outputs)
+            self._tensor_runs = TensorRuns(
+                device, calls, self._launches, inputs, outputs, graph.in_place
+            )
             self._owned = owner.pop_all()
         self._replay = Replay(device, self._upload.copies, self._launches, self._download.copies)
 

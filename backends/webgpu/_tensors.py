@@ -1,6 +1,6 @@
 """Tensors that stay on the device, and runs of a graph between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import wgpu
@@ -24,7 +24,7 @@ class TensorRuns:
     """Launches are bound to the graph's own input and output buffers when it is built.
 
     A small tensor is copied to or from those. A large one is bound in their place, and stays
-    bound until a run names another.
+    bound until a run names another. So is one that is updated in place.
     """
 
     def __init__(
@@ -34,6 +34,7 @@ class TensorRuns:
         launches: Sequence[Launch],
         inputs: _Buffers,
         outputs: _Buffers,
+        in_place: Iterable[str],
     ) -> None:
         self._device = device
         self._calls = calls
@@ -44,10 +45,11 @@ class TensorRuns:
         for position, call in enumerate(calls):
             for region in call.regions.values():
                 users.get(region.buffer, set()).add(position)
+        updated = {outputs[name] for name in in_place}
         self._users = {
             own: positions
             for own, positions in users.items()
-            if own.size >= _BYTES_PER_BINDING * len(positions)
+            if own in updated or own.size >= _BYTES_PER_BINDING * len(positions)
         }
         self._bound = ({own: own for own in self._users}, Replay(device, launches=launches))
 

@@ -2,6 +2,7 @@
 
 from nnapi._compiler.lowering import lower
 from nnapi._compiler.passes import passes
+from nnapi._compiler.passes.update_in_place import update_in_place
 from nnapi._compiler.program import Program, Takes, is_basic
 from nnapi._graph.graph import Graph
 
@@ -10,4 +11,4 @@ def compile_graph(graph: Graph, takes: Takes = is_basic) -> Program:
     program = lower(graph)
     for optimise in passes(takes):
         program = optimise(program)
-    return program
+    return update_in_place(program, graph.in_place)

@@ -119,6 +119,21 @@ class Scatter(Step):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Overwrite(Step):
+    """`output[o, indices[o, c, i], i] = updates[o, c, i]`, where no indices repeat.
+
+    The output is one of the program's. The rest of it keeps what it held before the run.
+    """
+
+    indices: View  # as in Gather
+    updates: View  # [outer, count, inner]
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return (self.indices, self.updates)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ScatterReduce(Step):
     """`output = base`, then `output[indices[c], i] = op(output[indices[c], i], updates[c, i])`.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from nnapi._graph.constant import Constant
@@ -73,11 +73,17 @@ class Node:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Graph:
-    """Nodes in an order that runs. Every output is a node's; two names may share one."""
+    """Nodes in an order that runs. Every output is a node's; two names may share one.
+
+    `in_place` is no part of WebNN. It maps outputs to inputs for which every run binds one tensor.
+    Such an output is a scatter into its input, by distinct indices, and nothing else reads that
+    input. Only the backends that are built on the compiler are given any.
+    """
 
     inputs: Mapping[str, Value]
     nodes: tuple[Node, ...]
     outputs: Mapping[str, Value]
+    in_place: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def reaching(

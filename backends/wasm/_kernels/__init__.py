@@ -17,6 +17,7 @@ _ENCODERS: dict[type[program.Step], Callable[[Any], Encoded]] = {
     program.Scan: axes.encode_scan,
     program.Gather: axes.encode_gather,
     program.Scatter: axes.encode_scatter,
+    program.Overwrite: axes.encode_overwrite,
     program.ScatterReduce: axes.encode_scatter_reduce,
     program.Lookup: products.encode_lookup,
     program.FitRange: quantizing.encode_fit_range,

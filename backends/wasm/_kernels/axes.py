@@ -5,6 +5,7 @@ import math
 from nnapi._compiler.program import (
     Gather,
     Normalize,
+    Overwrite,
     Pool,
     Reduce,
     Scan,
@@ -105,6 +106,11 @@ def encode_scatter(step: Scatter) -> Encoded:
     items = _blocks(step.indices, _abi.INDEXING_WIDTH)
     scatter = _indexing_job("scatter", table, step.updates, step.indices, items)
     return "scatter", [copy_job(table, step.base), scatter]
+
+
+def encode_overwrite(step: Overwrite) -> Encoded:
+    items = _blocks(step.indices, _abi.INDEXING_WIDTH)
+    return "overwrite", [_indexing_job("scatter", step.output, step.updates, step.indices, items)]
 
 
 def encode_scatter_reduce(step: ScatterReduce) -> Encoded:

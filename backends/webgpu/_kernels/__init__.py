@@ -28,6 +28,7 @@ _RULES: dict[type[Step], Callable[[Any, Limits], Iterable[Step]]] = {
     steps.Gather: strided.gather,
     GatherPart: strided.gather,
     steps.Scatter: strided.scatter,
+    steps.Overwrite: strided.overwrite,
     steps.ScatterReduce: strided.scatter_reduce,
     steps.Reduce: reductions.reduce,
     steps.Scan: reductions.scan,

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from nnapi._compiler.expression import Instruction, literal, load
-from nnapi._compiler.program import Gather, Map, Scatter, ScatterReduce, Step
+from nnapi._compiler.program import Gather, Map, Overwrite, Scatter, ScatterReduce, Step
 from nnapi._compiler.view import View, coalesce
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads, workgroups_for
@@ -99,6 +99,20 @@ def scatter(step: Scatter, limits: Limits) -> Iterator[Step]:
         reads={"base": step.base, "claims": claims, "updates": updates},
         parameters={**_walk(views), "row_stride": updates.strides[1]},
         workgroups=workgroups_for(output.size),
+    )
+
+
+def overwrite(step: Overwrite, limits: Limits) -> Iterator[Step]:
+    output, indices, updates = step.output, step.indices, step.updates
+    yield Dispatch(
+        shader=shader("overwrite", type=_bits_type(output)),
+        output=output,
+        reads={"updates": updates, "indices": indices},
+        parameters={
+            **_walk([_first_row(output, updates), updates, indices]),
+            "row_stride": output.strides[1],
+        },
+        workgroups=workgroups_for(updates.size),
     )
 
 
