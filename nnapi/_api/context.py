@@ -154,6 +154,12 @@ class MLContext(Destroyable):
         written = set(outputs.values())
         if len(written) < len(outputs) or not written.isdisjoint(inputs.values()):
             raise TypeError("a tensor that is bound to an output cannot be bound again")
+        self._dispatch(graph, inputs, outputs)
+
+    def _dispatch(
+        self, graph: MLGraph, inputs: Mapping[str, MLTensor], outputs: Mapping[str, MLTensor]
+    ) -> None:
+        """With bindings that are known to be right."""
         self._timeline.call(
             lambda: graph._executable().run(
                 {name: tensor._handle() for name, tensor in inputs.items()},

@@ -5,5 +5,6 @@ shapes the `translator` has the `importer` walk it, calling one of the `converte
 """
 
 from nnapi._onnx.model import OnnxModel, load_onnx
+from nnapi._onnx.stream import Stream
 
-__all__ = ["OnnxModel", "load_onnx"]
+__all__ = ["OnnxModel", "Stream", "load_onnx"]

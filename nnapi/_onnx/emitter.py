@@ -53,6 +53,9 @@ class Emitter(OperatorMethods):
         self.work = 0  # an estimate in elements, by which a padded graph's waste is judged
         self.narrows_float64 = self.is_costly = False
         self.pool = pool
+        self.caches: dict[MLOperand, str] = {}  # the inputs that are expected to grow, and
+        self.grown_from: dict[Value, str] = {}  # what they have grown into, with their names
+        self.zero_padded: dict[Value, tuple[int, int]] = {}  # along an axis, after a size
         self._results: dict[Hashable, Any] = {}
         self._variable: set[Value] = set()  # what depends on an input
 

@@ -10,15 +10,15 @@ from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
 from nnapi._graph.data_types import Array
-from nnapi._graph.operators.arguments import convert, integer, optional
+from nnapi._graph.operators.arguments import convert
+from nnapi._onnx.carry import checked_carry
 from nnapi._onnx.signature import TensorSpec
 from nnapi._onnx.source import ModelSource, Source
-from nnapi._onnx.stages.runner import Runner
+from nnapi._onnx.stages.runner import SEED, Runner
 from nnapi._onnx.stages.trace import Step
 from nnapi._onnx.stages.values import Datum
+from nnapi._onnx.stream import Stream
 from nnapi._onnx.translator import Translator
-
-_SEED = optional(integer(0, 2**128))
 
 
 def load_onnx(source: Source, context: MLContext | None = None) -> "OnnxModel":
@@ -45,6 +45,7 @@ class OnnxModel:
         self._translator.pool.limits = context._limits
         self._runner = Runner(self._translator, context)
         self._overriding: dict[frozenset[str], Runner] = {}  # by the initializers that are fed
+        self._streaming: dict[frozenset[tuple[str, str]], Runner] = {}  # by what is carried
 
     @property
     def context(self) -> MLContext:
@@ -62,7 +63,16 @@ class OnnxModel:
     def run(self, inputs: Mapping[str, Any], *, seed: int | None = None) -> dict[str, Array]:
         """Compute every output, from an array for every input. A seed fixes any random numbers."""
         runner = self._runner_for(inputs)
-        return runner.run(runner.translator.checked(inputs), convert("seed", _SEED, seed))
+        return runner.run(runner.translator.checked(inputs), convert("seed", SEED, seed))
+
+    def stream(self, carry: Mapping[str, str] | None = None, capacity: int | None = None) -> Stream:
+        """Runs whose `carry`, `{output name: input name}`, stays on the device between them.
+
+        By default `present*` feeds `past*`. A step that makes a cache longer than `capacity` fails.
+        """
+        carry = checked_carry(carry, self._translator.inputs, self._translator.outputs)
+        runner = Runner(self._translator, self._context, carry=carry)
+        return Stream(self._streaming.setdefault(frozenset(carry.items()), runner), capacity)
 
     def graph(self, shapes: Mapping[str, Iterable[int]] | None = None) -> MLGraph:
         """The one graph for these input shapes. Named sizes carry over to the inputs left out.

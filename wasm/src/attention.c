@@ -53,6 +53,10 @@ INLINE void start_row(const Attention *self, Row *row, u32 batch, u32 key_head, 
   row->mask = self->mask.data ? find_row(self->mask, batch, head, query) : nullptr;
   row->output = find_row(self->output, batch, head, query);
   row->visible_keys = self->key_count - (self->is_causal ? self->query_count - 1 - query : 0);
+  // A padded cache ends in keys that the mask hides, and they need not be read.
+  while (row->mask && row->visible_keys > 1 && row->mask[row->visible_keys - 1] == -INFINITY) {
+    row->visible_keys--;
+  }
   row->highest = -INFINITY;
   row->total = 0;
   ROLLED
@@ -194,11 +198,17 @@ NOINLINE void attend_in_place(const Attention *self, Row *row, Chunk chunk) {
   }
 }
 
+INLINE u32 most_visible(const Row *rows, u32 count) {
+  u32 most = 0;
+  for (u32 row = 0; row < count; row++) most = MAX(most, rows[row].visible_keys);
+  return most;
+}
+
 // Takes each chunk through all the rows while it is cached.
 INLINE void attend(const Attention *self, Row *rows, u32 count, u32 item_rows, Chunk chunk) {
-  for (; chunk.start < rows[count - 1].visible_keys; chunk.start += KEY_CHUNK) {
+  for (u32 end = most_visible(rows, count); chunk.start < end; chunk.start += KEY_CHUNK) {
     for (u32 top = 0; top < count; top += item_rows) {
-      u32 height = MIN(item_rows, count - top), visible = rows[top + height - 1].visible_keys;
+      u32 height = MIN(item_rows, count - top), visible = most_visible(rows + top, height);
       if (visible <= chunk.start) continue;
       chunk.count = MIN(KEY_CHUNK, visible - chunk.start);
       if (self->is_packed) {

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from nnapi._api.operand import MLOperand
 from nnapi._graph.operators import elementwise
 from nnapi._onnx.emitter import along
+from nnapi._onnx.operand import own
 from nnapi._onnx.padding.call import Call, Rule, agreed, masked, varying_axes
+from nnapi._onnx.padding.zeros import zeroed
 from nnapi._onnx.sizes import common_shape, same, varies
 
 # What the padding must hold so as to change no result.
@@ -63,7 +65,9 @@ def _reduction(call: Call) -> list[MLOperand]:
 
 def _softmax(call: Call) -> list[MLOperand]:
     x = masked(call.b, call.first, [call.options["axis"]], -math.inf)
-    return call.record(x.shape, input=x)
+    [result], axis = call.record(x.shape, input=x), call.options["axis"]
+    call.b.zero_padded[own(result).value] = axis, x.shape[axis]
+    return [result]
 
 
 def _cumulative_sum(call: Call) -> list[MLOperand]:
@@ -96,10 +100,11 @@ def _normalization(call: Call) -> list[MLOperand]:
 def _matmul(call: Call) -> list[MLOperand]:
     (*left, rows, depth), (*right, other, columns) = (it.shape for it in call.operands.values())
     batch, [depth] = common_shape(left, right), agreed([depth], [other])
+    # Both sides, since zero times a NaN in the other's padding is not zero.
+    for name, axis in (("a", len(left) + 1), ("b", len(right))):
+        call.operands[name] = zeroed(call.b, call.operands[name], axis)
     a = call.fitted("a", [*aligned(left, batch), rows, depth])
     b = call.fitted("b", [*aligned(right, batch), depth, columns])
-    # Both sides, since zero times a NaN in the other's padding is not zero.
-    a, b = masked(call.b, a, [len(left) + 1], 0), masked(call.b, b, [len(right)], 0)
     return call.record([*batch, rows, columns], a=a, b=b)
 
 

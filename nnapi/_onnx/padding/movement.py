@@ -15,6 +15,7 @@ from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.padding.arithmetic import aligned
+from nnapi._onnx.padding.caches import grown, has_room
 from nnapi._onnx.padding.call import Call, Rule, agreed, masked, require, valid_part, whole
 from nnapi._onnx.sizes import capacities, common_shape, same, varies
 from nnapi._onnx.tensor import cropped
@@ -109,6 +110,9 @@ def _split(call: Call) -> list[MLOperand]:
 
 def _concat(call: Call) -> list[MLOperand]:
     b, axis = call.b, call.options["axis"]
+    past, *others = call.operands.values()
+    if len(others) == 1 and has_room(b, past, others[0], axis):
+        return [grown(b, past, others[0], axis)]
     lengths = [it.shape[axis] for it in call.operands.values()]
     shape = tuple(agreed(*(with_size(it.shape, axis, 1) for it in call.operands.values())))
     parts = {

@@ -12,6 +12,7 @@ from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
 from nnapi._graph.data_types import Array, Shape, numpy_type
 from nnapi._graph.graph import Value
+from nnapi._onnx.padding.caches import WITH_ROOM
 from nnapi._onnx.sizes import Polynomial, Size, evaluated
 from nnapi._onnx.stages.stage import Output, Result, Stage, Weight
 from nnapi._onnx.stages.values import Datum, RunValue, Values, Varying, padded
@@ -31,14 +32,18 @@ class Device:
             value.shape, value.data_type, readable=True, writable=True
         )
 
-    def resident(self, datum: Datum, value: Value) -> MLTensor:
-        """The datum on the device, padded as a graph's input is."""
+    def resident(self, datum: Datum, value: Value, *, with_zeros: bool = False) -> MLTensor:
+        """The datum on the device, padded as a graph's input is: with anything, or with zeros."""
         old = datum.resident
+        if old and with_zeros and not datum.is_zero_padded and old.shape != datum.shape:
+            old = None
         if old is None or old.shape != value.shape:
             new = self.tensor(value)
             if old is None or value.nbytes <= _MOST_REFITTED_ON_HOST:
                 self.context.write_tensor(new, on_host(datum, value))
+                datum.is_zero_padded = True
             else:
+                datum.is_zero_padded |= old.shape == datum.shape
                 graph = self._refitter(old.shape, value.shape, value.data_type)
                 self.context.dispatch(graph, {"old": old}, {"new": new})
             datum.resident = old = new
@@ -77,10 +82,16 @@ class StageRun:
             self.made |= {name: Datum.of(it) for name, it in arrays.items()}
         else:
             inputs = {
-                name: device.resident(self._inputs[name], it) for name, it in source.inputs.items()
+                name: device.resident(self._inputs[name], it, with_zeros=name.startswith(WITH_ROOM))
+                for name, it in source.inputs.items()
             }
-            outputs = {name: device.tensor(it) for name, it in source.outputs.items()}
-            context.dispatch(graph, inputs, outputs)
+            updated = {output: inputs[name] for output, name in source.in_place.items()}
+            outputs = {
+                name: updated.get(name) or device.tensor(it) for name, it in source.outputs.items()
+            }
+            for name in source.in_place.values():  # it keeps its value, in case the step fails
+                self._inputs[name].is_zero_padded = False
+            context._dispatch(graph, inputs, outputs)
             self.made |= {
                 name: Datum(it.shape, it.data_type, resident=it) for name, it in outputs.items()
             }
@@ -95,7 +106,7 @@ class StageRun:
         }
 
     def _datum(self, name: str) -> Datum:
-        datum = self.made.get(name) or self._values[name]
+        datum = self.made.get(name) or self._values[name.removeprefix(WITH_ROOM)]
         assert isinstance(datum, Datum)
         return datum
 
@@ -122,7 +133,8 @@ class StageRun:
         if isinstance(result, Output):
             datum, shape = self.made[result.name], self._evaluated(result.shape)
             if datum.resident:
-                return Datum(shape, result.data_type, resident=datum.resident)
+                zeros = result.is_zero_padded
+                return Datum(shape, result.data_type, resident=datum.resident, is_zero_padded=zeros)
             return Datum(shape, result.data_type, cropped(datum.read(), shape))
         if isinstance(result, Weight):
             return Datum.of_constant(result.tensor)

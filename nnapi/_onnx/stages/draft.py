@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from nnapi._errors import NotSupportedError
-from nnapi._graph.graph import Value
+from nnapi._graph.graph import Graph, Value
 from nnapi._onnx.body import Body, Node, live_body
 from nnapi._onnx.emitter import NeedsValueError
 from nnapi._onnx.importer import BetweenStagesError, Importer, Item, MisfitError
 from nnapi._onnx.operand import Operand, own
 from nnapi._onnx.padding import PaddingEmitter
+from nnapi._onnx.padding.caches import WITH_ROOM, is_grown
 from nnapi._onnx.size_arithmetic import INTEGERS, MOST_SIZES
 from nnapi._onnx.sizes import has_no_elements, varies
 from nnapi._onnx.stages.keys import Keys, Slot
@@ -24,6 +25,7 @@ from nnapi._onnx.tensor import Tensor, TensorSequence
 # Operators that shapes are put together with. A value that follows from small inputs by these
 # alone is worked out from those inputs, and needs no stage of its own.
 _SHAPE_OPERATORS = ("add", "cast", "concat", "gather", "mul", "neg", "reshape", "slice", "sub")
+_MOST_IN_PLACE = 2**27  # bytes, which any GPU can bind at once
 
 
 class _Scope(dict[str, Item]):
@@ -115,6 +117,8 @@ class Draft:
             for indices, bound in b.index_uses
         ]
         graph = b.recorder.graph(self._outputs)
+        if self._keys.in_place and is_model and not self.cuts:
+            graph = replace(graph, in_place=self._in_place(graph))
         if problems := beyond_limits(graph, b.pool.limits):
             raise NotSupportedError(
                 "\n  ".join(["the model is beyond the device's limits:", *problems])
@@ -141,6 +145,17 @@ class Draft:
             b.is_costly,
         )
 
+    def _in_place(self, graph: Graph) -> dict[str, str]:
+        """The caches that grow into their own next value, and that the graph reads only so."""
+        return {
+            output: WITH_ROOM + name
+            for output, name in self._keys.carry.items()
+            if (value := graph.outputs.get(output))
+            and self._b.grown_from.get(value) == name
+            and name not in graph.inputs
+            and value.nbytes <= _MOST_IN_PLACE
+        }
+
     def _input(self, name: str) -> Item:
         value = self._values[name]
         if isinstance(value, Datum):
@@ -158,7 +173,10 @@ class Draft:
             return Tensor.known(np.zeros(shape, value.data_type))
         if self._keys.decides(name, value):
             return Tensor.known(value.read().copy())
-        return Tensor.computed(self._b.input(name, shape, value.data_type), value.data_type)
+        operand = self._b.input(name, shape, value.data_type)
+        if name in self._keys.carry.values():
+            self._b.caches[operand] = name
+        return Tensor.computed(operand, value.data_type)
 
     def _size(self, slot: Slot, number: int, token: Hashable | None) -> int:
         if token is None:
@@ -221,8 +239,8 @@ class Draft:
         if item.is_empty or (item.operand is None and not is_forced):
             return Weight(item) if item in self._body.constants.values() else item
         self._b.node = Node("Identity", f"Identity {name}", (), ())
-        self._add_output(name, own(self._b.operand(item)))
-        return Output(name, item.shape, item.data_type)
+        self._add_output(name, operand := own(self._b.operand(item)))
+        return Output(name, item.shape, item.data_type, is_grown(self._b, operand))
 
     def _checked_name(self, indices: Operand) -> str:
         for name, value in self._b.recorder.inputs.items():

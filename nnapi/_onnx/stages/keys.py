@@ -5,7 +5,8 @@ unknown of a padded graph, unless some operator turns out to need it exactly.
 """
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -24,6 +25,8 @@ class Keys:
 
     pads_shapes: bool = False
     pads_values: bool = False
+    carry: Mapping[str, str] = field(default_factory=dict)  # the outputs that come back as inputs
+    in_place: bool = False  # whether a stage may write such an output over its input
     reads: dict[str, None] = field(default_factory=dict)  # the inputs that any stage has used
     deciding: set[str] = field(default_factory=set)  # those whose values a stage has needed
     exact: set[Slot] = field(default_factory=set)
@@ -60,7 +63,10 @@ class Keys:
         is_empty = any(type(size) is int and not size for size in value.shape)
         may_pad = self.pads_shapes and not decides and not is_empty
         for axis, size in enumerate(value.shape):
-            yield (name, axis), size, self._token((name, axis), size) if may_pad else None
+            # One token or one row has kernels of its own. A cache only passes through that size.
+            is_one = type(size) is int and size == 1 and name not in self.carry.values()
+            token = self._token((name, axis), size) if may_pad and not is_one else None
+            yield (name, axis), size, token
         if decides and _holds_sizes(value):
             for index, number in enumerate(_elements(value)):
                 slot = name, ~index
@@ -73,6 +79,18 @@ class Keys:
                 for slot, number, _ in self.numbers(name, value):
                     if self._last.setdefault(slot, number) != number:
                         self._changing.add(slot)
+                    if not number and name in self.carry.values():
+                        break  # the later sizes of an empty cache may be made up
+
+    @contextmanager
+    def forgetting_on_failure(self) -> Iterator[None]:
+        """A size that the model refuses is no reason to pad."""
+        changing, last = set(self._changing), dict(self._last)
+        try:
+            yield
+        except BaseException:
+            self._changing, self._last = changing, last
+            raise
 
     def _token(self, slot: Slot, number: int) -> Hashable | None:
         if slot in self.exact or not 0 <= number <= _LARGEST_UNKNOWN:

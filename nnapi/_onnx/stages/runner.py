@@ -14,8 +14,10 @@ import numpy as np
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._errors import NotSupportedError
-from nnapi._graph.data_types import Array
+from nnapi._graph.data_types import Array, Shape
+from nnapi._graph.operators.arguments import integer, optional
 from nnapi._onnx.body import Body, Node
+from nnapi._onnx.carry import batch_axes, usual_carry
 from nnapi._onnx.importer import MisfitError
 from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.stages.device import Device, StageRun, on_host
@@ -26,6 +28,16 @@ from nnapi._onnx.stages.trace import GraphStep, Step
 from nnapi._onnx.stages.values import Datum, RunValue, Values
 from nnapi._onnx.stages.walk import Walk
 from nnapi._onnx.translator import Translator
+
+SEED = optional(integer(0, 2**128))
+
+_FIRST_SHAPES = 2  # that get exact graphs, as a full batch and the last one do
+_RUNS_TO_SETTLE = 16  # in a row, after which other shapes get one too
+
+
+def _updates_in_place(context: MLContext) -> bool:
+    """A checked backend guards the bytes around outputs of its own."""
+    return context.backend in ("wasm", "webgpu") and not context._options.checked
 
 
 def extensions_of(context: MLContext) -> tuple[str, ...]:
@@ -38,16 +50,29 @@ class Runner:
     """A model's stages on one context. Any thread may use it.
 
     With `pads`, sizes that change from run to run share padded graphs. A model that is one graph
-    still gets an exact one for each set of input shapes, unless `root.keys.pads_shapes` is set.
+    still gets an exact one for the first shapes that it meets, and for any that it stays at.
+
+    With a `carry` it serves streams, and leaves every result on the device.
     """
 
-    def __init__(self, translator: Translator, context: MLContext, *, pads: bool = True) -> None:
+    def __init__(
+        self,
+        translator: Translator,
+        context: MLContext,
+        *,
+        pads: bool = True,
+        carry: Mapping[str, str] | None = None,
+    ) -> None:
         self.translator, self.device, self._pads = translator, Device(context), pads
         self._new_emitter = partial(
             PaddingEmitter, translator.pool, extensions_of(context), is_whole=False
         )
-        self.root = Segment(translator.body, Keys(False, pads), self._new_emitter, is_model=True)
-        self.root.keys.reads.update(dict.fromkeys(translator.inputs))
+        self.is_stream = carry is not None
+        self.carry = usual_carry(translator.inputs, translator.outputs) if carry is None else carry
+        self.root, self.padded_root = self._new_root(False), self._new_root(True)
+        self.padded_root.keys.deciding = self.root.keys.deciding
+        self._exact_shapes: set[tuple[Shape, ...]] = set()
+        self._streak: tuple[tuple[Shape, ...], int] = ((), 0)  # the last shapes, and their runs
         self.has_cuts = False
         self.build_seconds = 0.0  # so far, to find, import and compile stages
         self._single = WeakValueDictionary[Hashable, Entry]()  # the root's, by input shapes
@@ -61,21 +86,36 @@ class Runner:
         shapes = tuple([it.shape for it in inputs.values() if it.resident is None])
         if trace is None and (entry := self._single.get(shapes)):
             return self._run_single(entry, inputs)
+        results = self.results(inputs, seed, trace)
+        if shapes in self._exact_shapes and not (self.has_cuts or self.root.keys.deciding):
+            entry, _ = self.entry(self.root, inputs)
+            if not entry.stage.slots and entry.stage.graph.outputs.keys() >= results.keys():
+                self._single[shapes] = entry
+        return self.arrays(results)
+
+    def results(
+        self, inputs: Mapping[str, Datum], seed: int | None = None, trace: list[Step] | None = None
+    ) -> dict[str, Datum]:
+        """The model's outputs, wherever they are."""
+        shapes = tuple([it.shape for it in inputs.values()])
+        root = self._root_for(shapes)
         try:
-            results = _Run(self, seed, trace).body(self.root, inputs)
+            results = _Run(self, seed, trace).body(root, inputs)
         except MisfitError as error:
             raise self._blame(error, inputs) from error.__cause__
         self.translator.check_outputs(results)
-        if not (self.has_cuts or self.root.keys.deciding) and len(shapes) == len(inputs):
-            entry, _ = self.entry(self.root, inputs)
-            if not entry.stage.slots and entry.stage.graph.outputs.keys() >= {
-                *self.translator.outputs
-            }:
-                self._single[shapes] = entry
+        if root is self.root and not self.has_cuts and shapes not in self._exact_shapes:
+            with self.translator.lock:
+                self._exact_shapes.add(shapes)
+                self.padded_root.keys.note_changes(inputs)
+        return dict(zip(self.translator.outputs, cast("list[Datum]", results), strict=True))
+
+    def arrays(self, results: Mapping[str, Datum]) -> dict[str, Array]:
         copy = self.has_cuts or None  # then an output may be an input, a weight or another output
+        specs = self.translator.outputs
         return {
-            name: np.array(cast("Datum", it).read(), spec.data_type, copy=copy, order="C")
-            for (name, spec), it in zip(self.translator.outputs.items(), results, strict=True)
+            name: np.array(it.read(), specs[name].data_type, copy=copy, order="C")
+            for name, it in results.items()
         }
 
     def _run_single(self, entry: Entry, inputs: Mapping[str, Datum]) -> dict[str, Array]:
@@ -122,9 +162,27 @@ class Runner:
                 entry = root.keep(
                     replace(stage, graph=plain), root.keys.key(inputs) if is_shared else shapes
                 )
+        self._exact_shapes.add(shapes)
         if (graph := self.compiled(entry)) is None:
             raise NotSupportedError("every output is empty, and WebNN has no empty tensors")
         return graph
+
+    def _new_root(self, pads_shapes: bool) -> Segment:
+        translator, context = self.translator, self.device.context
+        in_place = self.is_stream and _updates_in_place(context)
+        keys = Keys(pads_shapes, self._pads, self.carry, in_place)
+        keys.reads.update(dict.fromkeys(translator.inputs))
+        if self.carry:  # a cache is padded along its length alone
+            keys.exact |= batch_axes(translator.inputs, self.carry.values())
+        return Segment(translator.body, keys, self._new_emitter, is_model=True)
+
+    def _root_for(self, shapes: tuple[Shape, ...]) -> Segment:
+        """A model with cuts has one root, which pads as its other stages do."""
+        last, runs = self._streak
+        self._streak = shapes, (runs := runs + 1 if shapes == last else 1)
+        is_early = len(self._exact_shapes) < (1 if self.carry else _FIRST_SHAPES)
+        is_exact = is_early or runs > _RUNS_TO_SETTLE or shapes in self._exact_shapes
+        return self.root if is_exact or self.has_cuts or not self._pads else self.padded_root
 
     def _blame(self, error: MisfitError, inputs: Mapping[str, Datum]) -> Exception:
         by_values = self.has_cuts or bool(self.root.keys.deciding)
@@ -153,7 +211,7 @@ class Runner:
     def segment(self, body: Body, owner: Hashable = None) -> Segment:
         segment = self._segments.get(owner or body)
         if segment is None or segment.body is not body:
-            segment = Segment(body, Keys(self._pads, self._pads), self._new_emitter)
+            segment = Segment(body, Keys(self._pads, self._pads, self.carry), self._new_emitter)
             self._segments[owner or body] = segment
         return segment
 
@@ -183,7 +241,8 @@ class _Run(Walk):
             if self.trace is not None:
                 tensors = stage.tensors if is_model else {}
                 self.trace.append(GraphStep(stage.plain_graph(), run.host_inputs(), tensors, graph))
-            run.execute(self.runner.device, graph, to_host=is_model and not stage.cuts)
+            to_host = is_model and not stage.cuts and not self.runner.is_stream
+            run.execute(self.runner.device, graph, to_host=to_host)
         return stage, run.results()
 
     def generator(self, node: Node) -> np.random.Generator:

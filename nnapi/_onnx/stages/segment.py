@@ -24,6 +24,7 @@ GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
 _WASTE = 0.2
 _ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**15  # in elements
 _LEAST_SLACK = 64  # that is tried; or else twice the largest size
+_DECODER_PATIENCE = 4  # times the allowance and that slack, since its sizes are sure to change
 _FREE_SLACK = 2**20  # where no size follows from the unknowns, as with the index of a loop
 
 
@@ -48,11 +49,13 @@ class Segment:
     def entry_for(self, values: Values) -> tuple[Entry, list[int]]:
         """A stage that is right for these inputs, and the values of its atoms."""
         key = self.keys.key(values)
-        for entry in reversed(self.entries):
-            if entry.key == key and (atoms := _suits(entry.stage, values)) is not None:
+        alike = [it for it in reversed(self.entries) if it.key == key]
+        for entry in sorted(alike, key=lambda it: sum(it.stage.unknowns.capacities)):
+            if (atoms := _suits(entry.stage, values, self._patience)) is not None:
                 self.entries.move_to_end(entry)
                 return entry, atoms
-        stage = self._build(values)
+        with self.keys.forgetting_on_failure():
+            stage = self._build(values)
         return self.keep(stage, self.keys.key(values)), stage.unknowns.values
 
     def find(self, key: Hashable) -> Entry | None:
@@ -65,12 +68,16 @@ class Segment:
             self.entries.popitem(last=False)  # freed once no caller holds it either
         return entry
 
+    @property
+    def _patience(self) -> int:
+        return _DECODER_PATIENCE if self.keys.carry else 1
+
     def _build(self, values: Values) -> Stage:
         keys = self.keys
         keys.note_changes(values)
         like = self.find(keys.key(values))
-        stage = self._settled(values, _slack(like.stage, values) if like else 0)
-        if not like and stage.slots and (slack := _slack(stage, values)):
+        stage = self._settled(values, _slack(like.stage, values, self._patience) if like else 0)
+        if not like and stage.slots and (slack := _slack(stage, values, self._patience)):
             stage = self._settled(values, slack)
         keys.pads_shapes |= keys.pads_values and bool(stage.cuts)
         keys.note_changes(values)
@@ -114,30 +121,30 @@ def _capacity(slack: int, size: int) -> int:
     return max(ceil_div(size + slack, step) * step, 1)
 
 
-def _suits(stage: Stage, values: Values) -> list[int] | None:
+def _suits(stage: Stage, values: Values, patience: int) -> list[int] | None:
     if not stage.slots:
         return []
     sizes, most = numbers_at(stage.slots, values), stage.unknowns.capacities
     if (atoms := stage.unknowns.admit(sizes)) is None:
         return None
     is_tight = all(it <= _capacity(0, size) for it, size in zip(most, sizes, strict=True))
-    return atoms if is_tight or _waste(stage, sizes, most) <= 1 else None
+    return atoms if is_tight or _waste(stage, sizes, most, patience) <= 1 else None
 
 
-def _slack(like: Stage, values: Values) -> int:
+def _slack(like: Stage, values: Values, patience: int) -> int:
     """The most that can be added to every unknown, going by a stage of the same form."""
     sizes = numbers_at(like.slots, values)
-    slack = max(2 * max(sizes, default=0), _LEAST_SLACK)
+    slack = max(2 * max(sizes, default=0), _LEAST_SLACK * patience)
     if sizes and not varies(like.work):
         return _FREE_SLACK
-    while slack and _waste(like, sizes, [_capacity(slack, it) for it in sizes]) > 0.5:
+    while slack and _waste(like, sizes, [_capacity(slack, it) for it in sizes], patience) > 0.5:
         slack //= 2
     return slack
 
 
-def _waste(stage: Stage, sizes: Sequence[int], capacities: Sequence[int]) -> float:
+def _waste(stage: Stage, sizes: Sequence[int], capacities: Sequence[int], patience: int) -> float:
     """As a fraction of what is tolerated."""
     work = polynomial_of(stage.work)
     needed, done = (evaluated(work, stage.unknowns.solve(it)) for it in (sizes, capacities))
     allowance = _ALLOWANCE + _ALLOWANCE_FOR_NODE * len(stage.graph.nodes)
-    return (done - needed) / (_WASTE * max(needed, 0) + allowance)
+    return (done - needed) / (_WASTE * max(needed, 0) + allowance * patience)

@@ -19,6 +19,7 @@ class Output(NamedTuple):
     name: str
     shape: tuple[int, ...]
     data_type: str
+    is_zero_padded: bool = False
 
 
 class Weight(NamedTuple):

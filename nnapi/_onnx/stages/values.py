@@ -26,6 +26,7 @@ class Datum:
     constant: Tensor | None = None  # if it is one of the model's weights
     decides: bool = False  # it follows from shapes, so a stage is built for its value
     elements: tuple[int, ...] | None = None  # of the array, where some are `Varying`
+    is_zero_padded: bool = False  # whether `resident` is known to be
 
     @classmethod
     def of(cls, array: Array, *, decides: bool = False) -> Self:

@@ -18,6 +18,9 @@ from nnapi._onnx.converters.normalization import rms_norm
 from nnapi._onnx.converters.registry import MICROSOFT, Ints, Result, converts, refuse
 from nnapi._onnx.converters.rotary import Angles, angles_at, angles_for_ids, rotated
 from nnapi._onnx.emitter import Emitter
+from nnapi._onnx.padding.caches import grown, has_room, next_rows
+from nnapi._onnx.padding.call import masked, whole
+from nnapi._onnx.sizes import same
 from nnapi._onnx.tensor import Tensor
 
 
@@ -55,10 +58,22 @@ def _bias(b: Emitter, step: _Step, causal: int, window: int) -> MLOperand:
     return bias_unless(b, b.lesser_or_equal(keys, b.once(_last_keys, step)))
 
 
+def _rows(b: Emitter, step: _Step, length: int) -> MLOperand:
+    """Where the new tokens go. Their padding, and a step that is to be refused, spare the past."""
+    is_wanted = b.greater_or_equal(b.once(_last_keys, step), b.constant(0, "int32"))
+    positions = b.where(is_wanted, b.once(_positions, step), b.constant(-1, "int32"))
+    positions = whole(b, masked(b, positions, [2], -1))
+    is_spare = b.lesser(positions, b.constant(0, "int32"))
+    return b.where(is_spare, next_rows(b, length, step.queries, 2, 4), positions)
+
+
 def _updated(b: Emitter, step: _Step, past: Tensor | None, new: MLOperand) -> MLOperand:
     if past is None or past.is_empty:
         return cropped(b, new, 2, 0, step.capacity)
-    cache = cropped(b, b.operand(past), 2, 0, step.capacity)
+    cache, length = b.operand(past), past.shape[2]
+    if same(step.capacity, length + step.queries) and has_room(b, cache, new, 2):
+        return grown(b, cache, new, 2, b.once(_rows, step, length))
+    cache = cropped(b, cache, 2, 0, step.capacity)
     return b.scatter_elements(cache, b.expand(b.once(_positions, step), new.shape), new, axis=2)
 
 
@@ -122,7 +137,8 @@ def group_query_attention(
     if not k.shape[2] == queries <= total:
         lengths = f"{queries} queries and {k.shape[2]} keys"
         raise ValueError(f"{lengths} do not fit a total_sequence_length of {total}")
-    capacity = max(total, past_key.shape[2] if past_key else 0)
+    length = past_key.shape[2] if past_key else 0
+    capacity = length + queries if total == length + queries else max(total, length)
     step = _Step(seqlens_k, batch, queries, capacity)
 
     if q_norm_weight:

@@ -1,0 +1,72 @@
+"""Small seeded decoders as real exporters wrote them, and the loop that ONNX Runtime's users write.
+
+See `streams/exported/make.py`.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+_TESTS = Path(__file__).parent.parent
+DECODERS = ("llama-optimum", "llama-dynamo", "llama-genai-4bit", "whisper-merged")
+_EMPTY = {"llama-genai-4bit": (2, 0, 16)}  # after the batch
+
+
+def decoder(name):
+    """The file's bytes. Its activations are left unquantized, so that the comparison is tight."""
+    [path] = _TESTS.glob(f"*/exported/{name}.onnx")
+    model = onnx.load(path)
+    for attribute in (it for node in model.graph.node for it in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 0
+    return model.SerializeToString()
+
+
+def steps(names, counts, *, rows=1, left_padding=0, seed=0):
+    """The inputs of each step, for that many new tokens. The last row may start with padding."""
+    random, end = np.random.default_rng(seed), 0
+    encoded = random.standard_normal((rows, 30, 16), np.float32)
+    for count in counts:
+        end += count
+        mask = np.ones((rows, end), np.int64)
+        mask[-1, :left_padding] = 0
+        inputs = {
+            "input_ids": random.integers(0, 32, (rows, count)),
+            "attention_mask": mask,
+            "position_ids": np.maximum(mask.cumsum(1) - 1, 0)[:, -count:],
+            "encoder_hidden_states": encoded,
+        }
+        yield {name: it for name, it in inputs.items() if name in names}
+
+
+class Loop:
+    """Passes the cache by hand, through ONNX Runtime or through a model's `run`."""
+
+    def __init__(self, name, model=None):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        self._session = onnxruntime.InferenceSession(decoder(name), options)
+        self._name, self._model, self._cache = name, model, {}
+
+    def run(self, inputs):
+        taken = [it.name for it in self._session.get_inputs()]
+        shape = (len(inputs["input_ids"]), *_EMPTY.get(self._name, (2, 0, 8)))
+        empty = {name: np.zeros(shape, np.float32) for name in taken if name.startswith("past")}
+        inputs = inputs | empty | self._cache
+        if "use_cache_branch" in taken:
+            inputs["use_cache_branch"] = np.array([bool(self._cache)])
+        names = [it.name for it in self._session.get_outputs()]
+        arrays = (
+            self._model.run(inputs).values() if self._model else self._session.run(None, inputs)
+        )
+        logits, *presents = dict(zip(names, arrays, strict=True)).values()
+        self._cache |= {name: it for name, it in zip(empty, presents, strict=True) if it.size}
+        return {"logits": logits}
+
+
+def assert_close(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, array in expected.items():
+        np.testing.assert_allclose(actual[name], array, atol=1e-4, strict=True)
