@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nnapi import image, testing
     from nnapi._diff import DiffReport, diff
     from nnapi._export import export
-    from nnapi._onnx import OnnxModel, load_onnx
+    from nnapi._onnx import OnnxModel, Stream, load_onnx
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "NotSupportedError",
     "OnnxModel",
     "OperationError",
+    "Stream",
     "create_context",
     "diff",
     "export",
@@ -48,6 +49,7 @@ _LAZY_NAMES = {
     "diff": "_diff",
     "export": "_export",
     "OnnxModel": "_onnx",
+    "Stream": "_onnx",
     "load_onnx": "_onnx",
 }
 

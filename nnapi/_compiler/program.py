@@ -360,8 +360,8 @@ class Attention(Step):
     head `h` uses key head `h // (heads / key heads)`. Widths are at most 256.
 
     Where the mask is float32's lowest number or -inf, it is the score, even if the product is not
-    finite. With `causal`, query `i` sees only keys `j <= i + key count - query count`, of which
-    there is at least one, and the others need not be read.
+    finite, and a key at -inf need not be read. With `causal`, query `i` sees only keys
+    `j <= i + key count - query count`, of which there is at least one; nor need the others be.
     """
 
     queries: View  # [batch, heads, query count, width]
