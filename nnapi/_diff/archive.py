@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from nnapi import __version__
 from nnapi._diff.examine import Run
 from nnapi._diff.measure import finite_magnitude, identical
 from nnapi._diff.subject import Subject
@@ -49,9 +50,8 @@ class ArchiveWriter:
                 self._add_array(f"{folder}/node/{position}/{number}", run.trace[value])
         for number, name in enumerate(graph.outputs):
             self._add_array(f"{folder}/output/{number}", run.outputs[name])
-        self._runs.append(
-            {"name": run.name, "description": run.description, "seconds": run.seconds}
-        )
+        entry = {"name": run.name, "description": run.description, "seconds": run.seconds}
+        self._runs.append({**entry, "release": __version__})
 
     def finish(self, subject: Subject) -> None:
         graph = subject.graph
@@ -106,9 +106,14 @@ class SavedResults:
     def _places(self, subject: Subject) -> dict[Node, int]:
         """The position in the file of each node that it has."""
         saved, nodes = self._manifest["nodes"], subject.graph.nodes
+        is_current = all(it.get("release") == __version__ for it in self._manifest["runs"])
         for position, pair in enumerate(zip_longest(saved, nodes)):
             if difference := _node_difference(*pair):
-                if subject.model and (places := _places_by_label(saved, subject)):
+                if (
+                    subject.model
+                    and not is_current
+                    and (places := _places_by_label(saved, subject))
+                ):
                     return places
                 raise OperationError(
                     f"{self._path} was saved from another model: node {position} {difference}"

@@ -100,7 +100,7 @@ class Examination:
         trace, check = self._judge.trace, self._judge.wrong
         sound = [step for step in steps if self._unsound.isdisjoint(step.nodes)]
         seen = set()  # two steps may have nodes in common
-        for done, (step, results) in enumerate(trace.run_each(context, sound)):
+        for done, (step, results) in enumerate(trace.run_each(context, sound, apart=True)):
             progress(f"{self._run.name}: fused steps", done, len(sound))
             if not (wrong := check(step, results)):
                 self._sound_steps.append(step)

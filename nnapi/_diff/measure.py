@@ -63,7 +63,7 @@ def measure(expected: Array, actual: Array, wrong: Array | None = None) -> Diffe
     if identical(expected, actual):
         return Difference(size=expected.size)
     if expected.shape != actual.shape:  # as when a detector finds another number of boxes
-        return Difference(*[np.inf] * 5, size=expected.size)
+        return Difference(np.inf, np.inf, np.inf, np.inf, np.inf, size=expected.size)
     gap, magnitude = distance(expected, actual), finite_magnitude(expected)
     mismatches = 0 if wrong is None else int(np.count_nonzero(wrong))
     position = np.argmax(np.where(wrong, gap, -1) if wrong is not None and mismatches else gap)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -46,7 +47,9 @@ def overview(run: BackendReport) -> list[str]:
     verdict = (
         counted(len(run.faults), "fault") if run.faults else "differs" if run.cause else "agrees"
     )
-    node = max(run.nodes, key=lambda node: (not node.ok, node.local.scaled), default=None)
+    # ONNX Runtime runs a float16 file in float32, so only one side may have a mask's infinity.
+    nodes = (it for it in run.nodes if not it.ok or it.local.scaled < math.inf)
+    node = max(nodes, key=lambda node: (not node.ok, node.local.scaled), default=None)
     # With no fault, the node with the most rounding would only look like a culprit.
     is_named = node is not None and not node.ok
     return [

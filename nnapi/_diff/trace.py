@@ -145,10 +145,10 @@ class Trace:
         return next(self.run_each(context, [piece]))[1]
 
     def run_each(
-        self, context: MLContext, pieces: Iterable[Piece]
+        self, context: MLContext, pieces: Iterable[Piece], *, apart: bool = False
     ) -> Iterator[tuple[Piece, Results]]:
-        """Run each piece apart from the others, on this trace's values."""
-        for batch in batches(pieces):
+        """Run each piece by itself, on this trace's values."""
+        for batch in batches(pieces, apart=apart):
             graph, inputs = self.excerpt(batch)
             with blaming_backend(), MLGraph(context, graph) as compiled:
                 check_outputs(graph, computed := context.compute(compiled, inputs))
@@ -243,16 +243,19 @@ def _numbered(prefix: str, values: Sequence[Value]) -> dict[str, Value]:
     return {f"{prefix}{number}": value for number, value in enumerate(values)}
 
 
-def batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+def batches(pieces: Iterable[Piece], *, apart: bool = False) -> Iterator[list[Piece]]:
+    """Unless pieces that overlap are kept `apart`, a compiler merges them and fuses neither."""
     batch: list[Piece] = []
-    size = count = 0
+    nodes: set[Node] = set()
+    size = 0
     for piece in pieces:
+        overlaps = apart and not nodes.isdisjoint(piece.nodes)
+        if size >= _BATCH_BYTES or len(nodes) >= _BATCH_NODES or overlaps:
+            yield batch
+            batch, nodes, size = [], set(), 0
         batch.append(piece)
-        count += len(piece.nodes)
+        nodes.update(piece.nodes)
         for node in piece.nodes:
             size += sum(value.nbytes for value in (*node.inputs.values(), *node.outputs))
-        if size >= _BATCH_BYTES or count >= _BATCH_NODES:
-            yield batch
-            batch, size, count = [], 0, 0
     if batch:
         yield batch

@@ -196,4 +196,4 @@ def _baseline_conclusion(it: BaselineReport) -> Iterator[str]:
         layers = counted(len(it.nodes_to_exclude), "layer")
         yield f"Keep the {layers} below in float32: a run so gives {decibels(it.restored_snr)}."
     elif harm:
-        yield "No few layers are worth keeping in float32: the error is spread over many."
+        yield "The error is slight, or spread so thinly that no few layers are worth restoring."

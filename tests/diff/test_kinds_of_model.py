@@ -1,6 +1,8 @@
 """Narrow weights, stages, models in memory, and backends that support only some operators."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -145,3 +147,33 @@ def test_the_json_keeps_its_keys(network_file):
         ),
     ):
         assert part.keys() >= set(keys.split())
+
+
+# The release that wrote version 1 imported these nodes one by one, and not as an RMS norm.
+RMS_NORM = """m (float[2, 8] x) => (float[2, 8] y) {
+    two = Constant<value = float {2}>()
+    epsilon = Constant<value = float {0.001}>()
+    wave = Sin(x)
+    positive = Exp(wave)
+    square = Pow(positive, two)
+    mean = ReduceMean<axes = [-1]>(square)
+    padded = Add(mean, epsilon)
+    root = Sqrt(padded)
+    normal = Div(positive, root)
+    y = Tanh(normal)
+}"""
+
+
+@pytest.mark.parametrize(("file", "text"), [("version-1.npz", RMS_NORM), ("version-2.npz", STAGED)])
+def test_stored_runs_open_and_are_judged(file, text, tmp_path):
+    stored = Path(__file__).with_name("stored") / file
+    report = nnapi.diff(parsed(text), backends=[], against=stored)
+    assert report.ok and list(report.backends) == [f"onnxruntime@{file}"]
+
+    with np.load(stored) as archive:
+        np.savez(tmp_path / file, **{**archive, "run/0/node/0/0": archive["run/0/node/0/0"] * 2})
+    spoilt = nnapi.diff(parsed(text), backends=[], against=tmp_path / file)
+    assert spoilt.first_divergence.position == 0
+    other = re.sub("square|large|picked|wave|positive", r"other_\g<0>", text)
+    with pytest.raises(nnapi.OperationError, match="another model"):
+        nnapi.diff(parsed(other), backends=[], against=stored)

@@ -25,6 +25,7 @@ from nnapi._onnx import OnnxModel
 _EXACT = 1e-11  # a ratio of noise that float32's own rounding gives
 _MOST_TRIED = 256  # layers whose harm is measured, each by a run of the rest of the model
 _MOST_KEPT = 8  # besides those that overflow
+_GOOD_ENOUGH = 50  # dB
 _LEAST_GAIN = 0.5  # in dB, for layers to be worth keeping
 
 
@@ -67,7 +68,8 @@ def compare_with_baseline(
         key=lambda it: (-(it[1].harm_ratio or 0), -it[1].local.ratio, it[1].position),
     )
     snr = decibels(_total({name: errors[name] for name in _decisive(errors)}))
-    kept, restored = _worth_keeping([it for _, it in ranked]), defaultdict[str, Noise](Noise)
+    kept = _worth_keeping([it for _, it in ranked]) if snr < _GOOD_ENOUGH else ()
+    restored: dict[str, Noise] = defaultdict(Noise)
     for done, sample in enumerate(samples if kept else ()):
         progress("baseline: with layers restored", done, len(samples))
         if len(samples) > 1:
@@ -184,7 +186,7 @@ def _layer(tensor: str, it: _Tally) -> Layer:
         accumulated=it.accumulated.snr,
         cosine=it.accumulated.cosine,
         clipped=float(np.mean(it.clipped)),
-        weights=it.weights,
+        weights=it.local.snr if it.op == "gather" and it.is_narrowed else it.weights,  # rows read
     )
 
 
