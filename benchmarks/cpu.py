@@ -150,8 +150,8 @@ def main():
     parser.add_argument("--models", help="a folder that keeps the quantized models between runs")
     parser.add_argument("--no-peer", action="store_true", help=f"leave out {PEER} and Node.js")
     arguments = parser.parse_args()
-    if not arguments.no_peer and not (HERE / "node_modules").exists():
-        subprocess.run(["npm", "install", "--no-package-lock"], cwd=HERE, check=True)
+    if not arguments.no_peer and not (HERE.parent / "node_modules").exists():
+        subprocess.run(["npm", "install", "--no-package-lock"], cwd=HERE.parent, check=True)
 
     engines = {"nnapi": ours, NATIVE: native} | ({} if arguments.no_peer else {PEER: web})
     engines |= {variant: partial(ours, variant=variant) for variant in arguments.variants}
