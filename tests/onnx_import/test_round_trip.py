@@ -8,6 +8,7 @@ import pytest
 import nnapi
 from nnapi._conform.case import Sketch
 from nnapi._conform.generated import own_cases
+from nnapi._graph.data_types import numpy_type
 
 CASES = defaultdict(list)
 for case in own_cases():
@@ -25,6 +26,7 @@ def test_a_saved_graph_loads_back(wasm, tmp_path, operator):
         feeds = {name: sketch.feeds[name] for name in graph.inputs}
         results = nnapi.load_onnx(path, wasm).run(feeds)
         for name, expected in case.expect(graph._graph, feeds).items():
-            if failure := expected.failure(results[name]):
+            found = results[name].astype(numpy_type(results[name].dtype.name))  # from 4 bits
+            if failure := expected.failure(found):
                 failures[case.name] = failure
     assert failures == {}
