@@ -2,10 +2,10 @@
 
     python benchmarks/gpu.py [--engines nnapi ort-webgpu ...] [--cases resnet50x1 ...] [--json FILE]
 
-It needs onnxruntime-ep-webgpu, and torch with CUDA, torchvision and transformers. Times are from
+It needs onnxruntime-ep-webgpu, nnapi[dawn], and torch with CUDA, torchvision and transformers. Times are from
 host array to host array. Every engine runs the same seeded weights in a fresh process with the
 drivers' shader caches off, and is checked against ONNX Runtime's CPU provider first. The narrow
-forms of MiniLM are made by ONNX Runtime's own tools, and PyTorch does not run them.
+forms of the models are made by ONNX Runtime's own tools, and PyTorch does not run them.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
-from models import write_model
+from models import Network, minilm, write_model
 from quantized import MAKERS
 from rich.console import Console
 from rich.table import Table
@@ -38,14 +38,23 @@ CASES = {
     "minilmx1": ("minilm", 1),
     "minilmx32": ("minilm", 32),
     **{f"minilm-{form}x{batch}": (f"minilm-{form}", batch) for form in FORMS for batch in (1, 32)},
+    "resnet50-float16x32": ("resnet50-float16", 32),
+    "bertx32": ("bert", 32),
+    "bert-float16x32": ("bert-float16", 32),
 }
+MATMULS = (("nnapi", "float32", None), ("nnapi-dawn", "float16", "dawn"))
+TORCH_MODELS = ("resnet50", "mobilenet_v2", "minilm")
 TOKENS = 128
 TOLERANCE = 1e-4  # relative L2 error
 
 
 def write_form(model, folder):
     name, _, form = model.partition("-")
-    path = write_model(name, folder)
+    path = Path(folder) / f"{name}-224.onnx"
+    if name != "bert":
+        path = write_model(name, folder)
+    elif not path.exists():
+        onnx.save(minilm(Network(folded=True, size=0), layers=12, width=768), path)
     if not form:
         return path
     MAKERS[FORMS[form][0]](path, path.with_stem(model))
@@ -54,7 +63,7 @@ def write_form(model, folder):
 
 def inputs_for(model, batch):
     random = np.random.default_rng(1)
-    if not model.startswith("minilm"):
+    if not model.startswith(("minilm", "bert")):
         return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
     lengths = random.integers(TOKENS // 2, TOKENS, (batch, 1))
     return {
@@ -67,8 +76,8 @@ def inputs_for(model, batch):
 # An engine takes a model's name, its file and its inputs, and gives a function that runs it once.
 
 
-def nnapi_engine(model, path, inputs):
-    loaded = nnapi.load_onnx(path, nnapi.create_context("webgpu"))
+def nnapi_engine(model, path, inputs, variant=None):
+    loaded = nnapi.load_onnx(path, nnapi.create_context("webgpu", variant=variant))
     return lambda: next(iter(loaded.run(inputs).values()))
 
 
@@ -163,6 +172,7 @@ def torch_engine(model, path, inputs):
 
 ENGINES = {
     "nnapi": nnapi_engine,
+    "nnapi-dawn": partial(nnapi_engine, variant="dawn"),
     "ort-webgpu": ort_engine,
     "ort-webgpu-capture": ort_capture_engine,
     "torch": torch_engine,
@@ -203,13 +213,14 @@ def measure(engine, model, batch, path, expected, seconds):
     return {"ms": ms, "ready_s": ready, "error": error, "repeats": np.array_equal(first, last)}
 
 
-def measure_matmul(size, seconds, products=10):
+def measure_matmul(size, seconds, data_type, variant, products=10):
     """With all three tensors on the device. A small read marks the end of each batch."""
-    context = nnapi.create_context("webgpu")
-    arrays = np.random.default_rng(2).standard_normal((2, size, size), np.float32)
+    context = nnapi.create_context("webgpu", variant=variant)
+    arrays = np.random.default_rng(2).standard_normal((2, size, size), np.float32).astype(data_type)
+    square = ([size, size], data_type)
     builder = nnapi.MLGraphBuilder(context)
-    graph = builder.build({"c": builder.input("a", [size] * 2) @ builder.input("b", [size] * 2)})
-    a, b, c = (context.create_tensor([size] * 2, readable=True, writable=True) for _ in "abc")
+    graph = builder.build({"c": builder.input("a", *square) @ builder.input("b", *square)})
+    a, b, c = (context.create_tensor(*square, readable=True, writable=True) for _ in "abc")
     marker = context.create_tensor([1], readable=True)
     context.write_tensor(a, arrays[0])
     context.write_tensor(b, arrays[1])
@@ -220,7 +231,8 @@ def measure_matmul(size, seconds, products=10):
         context.read_tensor(marker)
 
     run()
-    error = checked_error(context.read_tensor(c), arrays[0] @ arrays[1])
+    expected = np.matmul(*arrays.astype(np.float32))
+    error = checked_error(context.read_tensor(c), expected, max(TOLERANCE, np.finfo(data_type).eps))
     tflops = products * 2 * size**3 / median_ms(run, seconds) / 1e9
     return {"adapter": context.info["description"], "tflops": tflops, "error": error}
 
@@ -266,17 +278,21 @@ def main():
         for engine in arguments.engines:
             with fresh_process() as process:
                 for case, job in jobs.items():
-                    if engine != "torch" or "-" not in case:
+                    if engine != "torch" or job[0] in TORCH_MODELS:
                         results[case][engine] = process.submit(measure, engine, *job).result()
-    with fresh_process() as process:
-        matmul = process.submit(measure_matmul, arguments.matmul, arguments.seconds).result()
-
     report(results)
-    print(
-        f"matmul, {arguments.matmul} cubed: {matmul['tflops']:.1f} TFLOP/s on {matmul['adapter']}"
-    )
+
+    for engine, data_type, variant in MATMULS:
+        if engine in arguments.engines:
+            with fresh_process() as process:
+                job = (arguments.matmul, arguments.seconds, data_type, variant)
+                matmul = results[f"matmul {data_type}"] = process.submit(
+                    measure_matmul, *job
+                ).result()
+            speed = f"{matmul['tflops']:.1f} TFLOP/s on {matmul['adapter']}"
+            print(f"{engine}, {data_type} matmul, {arguments.matmul} cubed: {speed}")
     if arguments.json:
-        arguments.json.write_text(json.dumps({**results, "matmul": matmul}, indent=1))
+        arguments.json.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 // Macros that declare a storage buffer together with the functions that read or write it.
 // Indices count elements from the start of the view. A `wide` buffer moves four elements at a
 // time, at indices that are multiples of four.
+//
+// A float32 buffer that is declared with `may_be_half` holds float16 if it is named in `halves`.
 
 #macro word(words, number)
 {{ words }}[{{ number // 4 }}][{{ number % 4 }}]
@@ -20,9 +22,11 @@ decode_{{ type }}({{ words }}.{{ "xy" if BYTES[type] == 8 else "x" }})
 
 // `load_NAME(index)`, and `load4_NAME(index, stride)`. Only 32-bit inputs can be wide.
 #macro input(number, name, type, wide=false)
+#do may_be_half(name) if type == "float32"
+#set type = "float16" if name in halves else type
 #set bytes = BYTES[type]
 #set value = compute_type(type)
-{{ declare(number, name, "read", "vec4u" if wide else "vec2u" if bytes == 8 else "u32") }}
+{{ declare(number, name, "read", "vec%du" % bytes if wide else "vec2u" if bytes == 8 else "u32") }}
 
 #if not wide
 fn load_{{ name }}(index: u32) -> {{ value }} {
@@ -41,7 +45,9 @@ fn load4_{{ name }}(index: u32, stride: u32) -> array<{{ value }}, 4> {
 #endif
     return array(
 #for lane in range(4)
-#if wide
+#if wide and bytes == 2
+        decode_{{ type }}(bits[{{ lane // 2 }}] >> {{ lane % 2 * 16 }}u),
+#elif wide
         decode_{{ type }}(bits[{{ lane }}]),
 #else
         load_{{ name }}(index + {{ lane }}u * stride),
@@ -53,6 +59,8 @@ fn load4_{{ name }}(index: u32, stride: u32) -> array<{{ value }}, 4> {
 
 // `store(index, value)`, or if wide `store4(index, values)`. 64-bit outputs cannot be wide.
 #macro output(type, wide=false)
+#do may_be_half("output") if type == "float32" and wide
+#set type = "float16" if "output" in halves else type
 #set bytes = BYTES[type]
 #set value = compute_type(type)
 #if wide
@@ -93,10 +101,13 @@ fn store(index: u32, value: {{ value }}) {
 
 // `quad_NAME(index, stride, count)`: four floats. Those past the first `count` are arbitrary.
 #macro quad_input(number, name, wide)
-{{ declare(number, name, "read", "vec4f" if wide else "f32") }}
+#do may_be_half(name) if wide
+{{ declare(number, name, "read", "vec2u" if name in halves else "vec4f" if wide else "f32") }}
 
 fn quad_{{ name }}(index: u32, stride: u32, count: u32) -> vec4f {
-#if wide
+#if name in halves
+    return unpacked_quad({{ name }}[in_{{ name }}(index) / 4u]);
+#elif wide
     return {{ name }}[in_{{ name }}(index) / 4u];
 #else
     let at = in_{{ name }}(index) + min(vec4u(0u, 1u, 2u, 3u), vec4u(count - 1u)) * stride;
@@ -108,7 +119,9 @@ fn quad_{{ name }}(index: u32, stride: u32, count: u32) -> vec4f {
 // `store_quad(index, count, values)`: the first `count` of four floats, or all four if wide.
 // With a `range_binding`, the kernel also finds the range of what it stores.
 #macro quad_output(wide)
-{{ declare(1, "output", "read_write", "vec4f" if wide else "f32") }}
+#do may_be_half("output") if wide
+#set element = "vec2u" if "output" in halves else "vec4f" if wide else "f32"
+{{ declare(1, "output", "read_write", element) }}
 #if range_binding is defined
 #include "range.wgsl"
 #endif
@@ -117,7 +130,10 @@ fn store_quad(index: u32, count: u32, values: vec4f) {
 #if range_binding is defined
     include(first_of(values, count));
 #endif
-#if wide
+#if "output" in halves
+#do enable("f16")
+    output[in_output(index) / 4u] = packed_quad(values);
+#elif wide
     output[in_output(index) / 4u] = values;
 #else
     for (var lane = 0u; lane < min(count, 4u); lane++) {

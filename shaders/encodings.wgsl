@@ -38,6 +38,15 @@ fn encode_float16(x: f32) -> u32 {
     return half | (sign_bit(x) >> 16u);
 }
 
+// For the devices with subgroup matrices, whose conversions are taken as they are.
+fn unpacked_quad(words: vec2u) -> vec4f {
+    return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
+}
+
+fn packed_quad(x: vec4f) -> vec2u {
+    return bitcast<vec2u>(vec4h(x));
+}
+
 const BYTE_SIGNS = 0x80808080u;
 
 fn bytes_of(word: u32) -> vec4u {

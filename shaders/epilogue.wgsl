@@ -42,7 +42,9 @@ fn batch_of(index: u32) -> vec2u {
 }
 
 fn activate(x: f32) -> f32 {
-#if activation == "gelu"
+#if activation == "gelu" and "output" in halves
+    return gelu_float16(x);
+#elif activation == "gelu"
     return gelu_float32(x);
 #elif activation == "silu"
     return x * sigmoid_float32(x);

@@ -55,11 +55,9 @@ fn sigmoid_float32(x: f32) -> f32 {
     return select(div_float32(select(1.0, e, x < 0.0), 1.0 + e), x, is_nan(x));
 }
 
-// Sixteen times the area under the standard normal curve beyond x >= 0, as e^(-x^2 / 2) times a
-// polynomial in 1 / (1 + x / 4). The area itself would be subnormal before GELU is.
-fn sixteen_tails(x: f32) -> f32 {
-    let bounded = min(x, 15.0);
-    let t = 1.0 / (1.0 + 0.25 * bounded);
+// See `sixteen_tails`.
+fn tail_factor(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.25 * x);
     let u = t - 0.625;
     var sum = 2.56158318e-2f;
     sum = sum * u - 2.40934622e-2;
@@ -70,17 +68,31 @@ fn sixteen_tails(x: f32) -> f32 {
     sum = sum * u + 0.550623298;
     sum = sum * u + 0.420168459;
     sum = sum * u + 0.233653024;
+    return sum * t;
+}
+
+// Sixteen times the area under the standard normal curve beyond x >= 0, as e^(-x^2 / 2) times a
+// polynomial in 1 / (1 + x / 4). The area itself would be subnormal before GELU is.
+fn sixteen_tails(x: f32) -> f32 {
+    let bounded = min(x, 15.0);
     // x^2 = high^2 + (x - high)(x + high), and the first of those is exact.
     let high = bitcast<f32>(bitcast<u32>(bounded) & 0xfffff000u);
     let correction = -0.5 * opaque(bounded - high) * (bounded + high);
     let e = exponential(opaque(-0.5 * high * high), correction);
-    let factor = sum * t;
+    let factor = tail_factor(bounded);
     return scaled(opaque(factor + factor * e.excess), e.exponent + 4);
 }
 
 fn gelu_float32(x: f32) -> f32 {
     let tails = sixteen_tails(abs(x));
     return opaque(select(x * opaque(1.0 - tails * 0.0625), opaque(x * tails) * 0.0625, x < 0.0));
+}
+
+// As accurate as a float16 result needs.
+fn gelu_float16(x: f32) -> f32 {
+    let bounded = min(abs(x), 12.0);
+    let tail = tail_factor(bounded) * exp(-0.5 * bounded * bounded);
+    return x * select(1.0 - tail, tail, x < 0.0);
 }
 
 fn erf_float32(x: f32) -> f32 {

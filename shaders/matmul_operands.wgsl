@@ -1,11 +1,20 @@
 // The operands and the arithmetic of a matrix product or a convolution. The kernel sets `run`.
 
 #include "epilogue.wgsl"
+#if copies_b is not defined or not copies_b
 #include "weights.wgsl"
+#endif
 #do parameters(inner="u32")
 
 #set reads_codes = coding and coding.is_stored
+#set rounds_to_half = rounds_to_half is defined and rounds_to_half
+#set reads_eights = rounds_to_half and "a" in halves and a_in_eights
+#do may_be_half("a") if wide_a and not coding
+#if "a" in halves
+{{ access.declare(4, "a", "read", "vec4u" if reads_eights else "vec2u") }}
+#else
 {{ access.declare(4, "a", "read", "u32" if reads_codes else "vec4f" if wide_a else "f32") }}
+#endif
 
 struct Element {
     index: u32,
@@ -14,7 +23,7 @@ struct Element {
 
 // Both give `element_at(row_of(batch, row), column_of(k))`, the place of an element of A.
 #include "matmul_windows.wgsl" if convolves else "matmul_strides.wgsl"
-#include "matmul_integers.wgsl" if coding else "matmul_floats.wgsl"
+#include "matmul_%s.wgsl" % ("integers" if coding else "halves" if rounds_to_half else "floats")
 
 fn multiply_add(a_word: Word, b_words: Quad, sum: Quad) -> Quad {
     return Quad({% for c in "xyzw" %}add_term(a_word, b_words.{{ c }}, sum.{{ c }}), {% endfor %});
@@ -28,7 +37,9 @@ fn four_of_a(row: Row, k: u32, end: u32) -> Four {
         let element = element_at(row, column_of(k + {{ lane }}u));
         let at = in_a(element.index);
         if element.exists & (k + {{ lane }}u < end) {
-#if wide_a
+#if "a" in halves and not rounds_to_half
+            four = unpacked_quad(a[at / 4u]);
+#elif wide_a
             four = a[at / 4u];
 #elif reads_codes
             four = insertBits(four, a[at / 4u] >> (at % 4u * 8u), {{ 8 * lane }}u, 8u);

@@ -12,22 +12,24 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import wgpu
-from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from nnapi._errors import NotSupportedError
 from nnapi.backends._daemons import wait_for_daemons
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends.webgpu._device import Device, is_hardware
 from nnapi.backends.webgpu._driver import Driver
-from nnapi.backends.webgpu._native import WgpuDriver, quiet
+from nnapi.backends.webgpu._native import WgpuDriver
 
 _NO_ADAPTER = (
     "no WebGPU adapter was found. Install your GPU's driver; on Linux that means its Vulkan driver "
     "and libvulkan1, or the package mesa-vulkan-drivers to run without a GPU"
 )
+_NO_DAWN_ADAPTER = (
+    "Dawn found no adapter that it accepts. It needs a GPU with a recent driver, SwiftShader, or a "
+    "recent Mesa such as conda-forge's mesa-lavapipe"
+)
 _FASTEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _THRIFTIEST_FIRST = ("IntegratedGPU", "DiscreteGPU", "VirtualGPU", "Unknown", "CPU")
-_WANTED_FEATURES = {"timestamp-query"}
 
 _lock = threading.Lock()
 # Each key says too whether the device is checked.
@@ -41,24 +43,30 @@ def _first_process() -> int:
     return os.getpid()
 
 
-def adapters() -> list[wgpu.GPUAdapter]:
+def driver_for(variant: str | None) -> type[Driver]:
+    if variant in (None, "wgpu"):
+        return WgpuDriver
+    if variant != "dawn":
+        raise TypeError(f"the variant of webgpu must be 'wgpu' or 'dawn', not {variant!r}")
+    try:
+        from nnapi.backends.webgpu._dawn import DawnDriver
+    except ModuleNotFoundError:
+        raise NotSupportedError("webgpu:dawn needs an extra: pip install 'nnapi[dawn]'") from None
+    return DawnDriver
+
+
+def adapters(variant: str | None = None) -> list[wgpu.GPUAdapter]:
     """The fastest kind first, so that a machine's discrete GPUs are numbered from 0."""
     with _lock:
-        return _enumerate()
+        return _enumerate(driver_for(variant))
 
 
 @cache
-def _enumerate() -> list[wgpu.GPUAdapter]:
+def _enumerate(driver: type[Driver]) -> list[wgpu.GPUAdapter]:
     _first_process()
     _silence_wayland()
-    with quiet():
-        # By default wgpu loads OpenGL too. Mesa's exports LLVM's symbols to the whole process,
-        # which crashes a library that brings its own LLVM, as Triton does.
-        with suppress(RuntimeError):  # the program has made wgpu's instance, and its choice stands
-            set_instance_extras(backends=["Primary"], dx12_compiler="Undefined")
-        found = wgpu.gpu.enumerate_adapters_sync()
     # OpenGL would list the same GPUs again, with less than WebGPU needs.
-    usable = [adapter for adapter in found if adapter.info["backend_type"] != "OpenGL"]
+    usable = [it for it in driver.find_adapters() if it.info["backend_type"] != "OpenGL"]
     return sorted(usable, key=lambda adapter: _FASTEST_FIRST.index(adapter.info["adapter_type"]))
 
 
@@ -122,17 +130,24 @@ def device_for(options: BackendOptions) -> Device:
             "WebGPU was opened before this process was forked, and drivers do not survive that; "
             "start processes with the 'spawn' method"
         )
+    implementation = driver_for(options.variant)
     if options.device is not None:
+        if implementation is not WgpuDriver:
+            raise TypeError("device= takes a device of wgpu, so it rules out variant='dawn'")
         if not isinstance(options.device, wgpu.GPUDevice):
             raise TypeError(f"device must be a wgpu GPUDevice, not {type(options.device).__name__}")
         with _lock:
             return _on_users_device(options.device, options.checked)
 
-    adapter = choose_adapter(adapters(), options)
+    found = adapters(options.variant)
+    if not found and implementation is not WgpuDriver:
+        raise NotSupportedError(_NO_DAWN_ADAPTER)
+    adapter = choose_adapter(found, options)
     with _lock:
         device = _kept.get((adapter, options.checked))
         if device is None or device.driver.is_lost:
-            device = _kept[adapter, options.checked] = Device(_open(adapter), options.checked)
+            driver = _open(implementation, adapter, options.checked)
+            device = _kept[adapter, options.checked] = Device(driver, options.checked)
             _in_use[device.gpu, options.checked] = device
         return device
 
@@ -145,12 +160,9 @@ def _on_users_device(gpu: wgpu.GPUDevice, checked: bool) -> Device:
     return device
 
 
-def _open(adapter: wgpu.GPUAdapter) -> Driver:
-    """With every limit as high as the adapter goes, which is what wgpu asks for by default."""
-    features = sorted(_WANTED_FEATURES & adapter.features)
+def _open(implementation: type[Driver], adapter: wgpu.GPUAdapter, checked: bool) -> Driver:
     try:
-        with quiet():
-            driver = WgpuDriver(adapter.request_device_sync(required_features=features))
+        driver = implementation.open(adapter, checked)
     except RuntimeError as error:
         raise NotSupportedError(f"{adapter.summary} cannot be opened: {error}") from None
     driver.keep_until_exit()

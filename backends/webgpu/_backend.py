@@ -10,8 +10,9 @@ from nnapi._graph.graph import Graph, Value
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends._shared_weights import SharedWeights
 from nnapi.backends.webgpu._adapters import adapters, describe, device_for
+from nnapi.backends.webgpu._driver import translated_errors
 from nnapi.backends.webgpu._executable import WebGPUExecutable
-from nnapi.backends.webgpu._native import translated_errors
+from nnapi.backends.webgpu._sizing import processors_of
 from nnapi.backends.webgpu._tensors import Tensor
 from nnapi.backends.webgpu._textures import import_texture
 
@@ -20,7 +21,12 @@ class WebGPUBackend:
     def __init__(self, options: BackendOptions) -> None:
         self._device = device_for(options)
         is_ours = options.device is None
-        self._adapter_index = adapters().index(self.device.adapter) if is_ours else None
+        self._adapter_index = (
+            adapters(options.variant).index(self.device.adapter) if is_ours else None
+        )
+        with translated_errors():
+            processors = processors_of(self._device)
+        self._limits = self._device.limits._replace(processors=processors)
         self._weights: SharedWeights[wgpu.GPUBuffer] = SharedWeights(self._device.resources.release)
 
     @property
@@ -42,6 +48,9 @@ class WebGPUBackend:
             "features": sorted(self.device.features),
             "max_buffer_bytes": self._device.limits.buffer_bytes,
             "max_binding_bytes": self._device.limits.binding_bytes,
+            "processors": self._limits.processors,
+            "implementation": self._device.driver.implementation,
+            "subgroup_matrices": [str(shape) for shape in self._device.limits.matrix_shapes],
             "wgpu": wgpu.__version__,
         }
 
@@ -80,7 +89,7 @@ class WebGPUBackend:
         self._device.resources.release(storage.buffer)
 
     def compile(self, graph: Graph) -> WebGPUExecutable:
-        return WebGPUExecutable(self._device, self._weights, graph)
+        return WebGPUExecutable(self._device, self._weights, graph, self._limits)
 
     def close(self) -> None:
         self._device.resources.trim()

@@ -61,6 +61,7 @@ class Device:
             binding_bytes=gpu.limits["max-storage-buffer-binding-size"],
             workgroup_bytes=gpu.limits["max-compute-workgroup-storage-size"],
             is_software=not is_hardware(gpu.adapter),
+            matrix_shapes=driver.matrix_shapes(gpu.adapter),
         )
         self._lock = driver.lock
         self._mappers: dict[wgpu.GPUBuffer, Mapper] = {}

@@ -1,16 +1,37 @@
-"""What `Device` needs from an implementation of WebGPU. `_native.py` has wgpu's.
+"""What `Device` needs from an implementation of WebGPU. See `_native.py` and `_dawn.py`.
 
 Buffers, bind groups and pipelines are made through the standard API of `Driver.gpu`. The rest is
 here: what a run repeats, and what WebGPU leaves to the implementation.
 """
 
+import re
 import threading
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import wgpu
 
+from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
+from nnapi.backends._protocol import BackendLostError
+from nnapi.backends.webgpu._limits import MatrixShape
+
+ERRORS: list[type[Exception]] = [wgpu.GPUError]  # another implementation adds its own
+LOSS = re.compile(r"device]? (is |was )?lost", re.IGNORECASE)
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except tuple(ERRORS) as error:
+        message = " ".join(str(error).split())
+        if LOSS.search(message):
+            raise BackendLostError("the GPU device was lost or destroyed") from None
+        if isinstance(error, MemoryError) or "enough memory" in message:
+            raise OperationError("the GPU is out of memory") from None
+        raise OperationError(f"WebGPU refused a request: {message}") from None
 
 
 class Launch(NamedTuple):
@@ -61,6 +82,23 @@ class Driver(Protocol):
 
     gpu: wgpu.GPUDevice
     lock: threading.RLock  # held for each call on the queue or a mapping, and never while waiting
+
+    @property
+    def implementation(self) -> str:
+        """Its name and version."""
+
+    @staticmethod
+    def find_adapters() -> list[wgpu.GPUAdapter]: ...
+
+    @classmethod
+    def open(cls, adapter: wgpu.GPUAdapter, checked: bool) -> Self:
+        """With every limit as high as the adapter goes."""
+
+    @staticmethod
+    def matrix_shapes(adapter: wgpu.GPUAdapter) -> tuple[MatrixShape, ...]:
+        """The subgroup matrices that shaders can use on a device from `open`."""
+
+    def keep_until_exit(self) -> None: ...
 
     @property
     def is_lost(self) -> bool: ...

@@ -15,7 +15,8 @@ from nnapi.backends._packing import Packing
 from nnapi.backends._protocol import StepTime
 from nnapi.backends._shared_weights import SharedWeights
 from nnapi.backends.webgpu._device import Call, Device, Region, bytes_of
-from nnapi.backends.webgpu._native import translated_errors
+from nnapi.backends.webgpu._driver import translated_errors
+from nnapi.backends.webgpu._limits import Limits
 from nnapi.backends.webgpu._plan import Allocation, PlannedLaunch
 from nnapi.backends.webgpu._planner import plan_graph
 from nnapi.backends.webgpu._profiling import time_launches
@@ -28,12 +29,12 @@ from nnapi.backends.webgpu._tensors import Tensor, TensorRuns
 class WebGPUExecutable:
     @translated_errors()
     def __init__(
-        self, device: Device, weights: SharedWeights[wgpu.GPUBuffer], graph: Graph
+        self, device: Device, weights: SharedWeights[wgpu.GPUBuffer], graph: Graph, limits: Limits
     ) -> None:
         self._device = device
         self._weights = weights
         self._results = {name: value.stored for name, value in graph.outputs.items()}
-        self.plan = plan = plan_graph(graph, device.limits, checked=device.checked)
+        self.plan = plan = plan_graph(graph, limits, checked=device.checked)
         for shader in plan.shaders:
             device.pipelines.get(shader)  # they compile while the weights upload
 

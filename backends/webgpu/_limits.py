@@ -25,11 +25,27 @@ def grid_for(workgroups: int) -> tuple[int, int]:
     return ceil_div(workgroups, rows), rows
 
 
+class MatrixShape(NamedTuple):
+    """A subgroup multiplies `[m, k]` by `[k, n]`: float16 into float32, or int8 into int32."""
+
+    is_integer: bool
+    m: int
+    n: int
+    k: int
+    subgroup_size: int
+    size_varies: bool = False  # so that a shader must ask for that size
+
+    def __str__(self) -> str:
+        return f"{'int8' if self.is_integer else 'float16'} {self.m}x{self.n}x{self.k}"
+
+
 class Limits(NamedTuple):
     buffer_bytes: int
     binding_bytes: int
     workgroup_bytes: int
     is_software: bool
+    matrix_shapes: tuple[MatrixShape, ...] = ()
+    processors: int = 132  # how large the GPU is, in an H100's multiprocessors
 
     def window(self, view: View) -> range:
         """The bytes to bind for a view: its whole buffer if that is allowed."""

@@ -7,8 +7,7 @@ import wgpu
 
 from nnapi._errors import OperationError
 from nnapi.backends.webgpu._device import Device
-from nnapi.backends.webgpu._driver import Commands, Copy, Launch
-from nnapi.backends.webgpu._native import translated_errors
+from nnapi.backends.webgpu._driver import Commands, Copy, Launch, translated_errors
 
 _RUNS_BEFORE_FINISHING_AHEAD = 3
 

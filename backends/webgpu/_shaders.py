@@ -73,6 +73,7 @@ class Shader:
     # WGSL to append to the source, for each of these language features that a browser lacks.
     fallbacks: Mapping[str, str]
     bindings: tuple[Binding, ...]
+    may_be_halves: frozenset[str]  # float32 bindings that the variant `halves` can make float16
     members: Mapping[str, _Member]
     parameter_bytes: int
 
@@ -96,6 +97,8 @@ class _Layout:
     def __init__(self) -> None:
         self.bindings: list[Binding] = []
         self.members: dict[str, _Member] = {}
+        self.may_be_halves: set[str] = set()
+        self.extensions: dict[str, None] = {}
         self.nbytes = 0
         self._variables: list[str] = []
         self._fields: list[str] = []
@@ -106,6 +109,9 @@ class _Layout:
         self.bindings.append(Binding(number, access, name))
         variable = f"var{_ADDRESS_SPACES[access]} {name}: {wgsl_type}"
         self._variables.append(f"@group(0) @binding({number}) {variable};\n")
+
+    def enable(self, *extensions: str) -> None:
+        self.extensions |= dict.fromkeys(extensions)
 
     def parameters(self, **types: str | tuple[str, int]) -> None:
         """Adds members to the uniform `p`. A pair is the type and the length of an array."""
@@ -126,21 +132,32 @@ class _Layout:
 def shader(name: str, **variant: Hashable) -> Shader:
     """Sizes and literals are parameters rather than variants, to keep the pipelines few."""
     layout = _Layout()
-    stating = {"binding": layout.binding, "parameters": layout.parameters}
-    access = _templates.get_template("access.wgsl").make_module(stating | variant)
-    kernel = _render(f"{name}.wgsl", access=access, **stating, **variant)
+    variables = {
+        "binding": layout.binding,
+        "parameters": layout.parameters,
+        "enable": layout.enable,
+        "may_be_half": layout.may_be_halves.add,
+        "halves": (),
+        **variant,
+    }
+    access = _templates.get_template("access.wgsl").make_module(variables)
+    kernel = _render(f"{name}.wgsl", access=access, **variables)
     declared = _library() | _declarations(layout.source() + kernel)
     used = _used_by("main", declared)
     return Shader(
         name=name,
         variant=variant,
-        source="".join(text for each, text in declared.items() if each in used),
+        source="".join(
+            [f"enable {extension};\n" for extension in layout.extensions]
+            + [text for each, text in declared.items() if each in used]
+        ),
         fallbacks={
             feature: _COMMENT.sub("", _render(file))
             for function, (feature, file) in _FALLBACKS.items()
             if function in used
         },
         bindings=tuple(sorted(layout.bindings)),
+        may_be_halves=frozenset(layout.may_be_halves),
         members=layout.members,
         parameter_bytes=padded(layout.nbytes),
     )

@@ -33,15 +33,15 @@ def create_context(
     """Open "webgpu", "wasm", "onnxruntime", "browser" or a registered backend.
 
     "auto" takes a hardware GPU if there is one and `accelerated` allows it, else WASM. A wgpu
-    `device` or an `adapter` implies "webgpu", and the `variant` of a WASM binary implies "wasm".
-    The browser's `variant` is "webgpu", "wasm" or "webnn".
+    `device` or an `adapter` or `variant="dawn"` implies "webgpu", and the `variant` of a WASM binary
+    implies "wasm". The browser's `variant` is "webgpu", "wasm" or "webnn".
     `adapter`, by default NNAPI_ADAPTER, is an index or part of a name that `nnapi info` lists.
     `threads` limits the backends that run on the CPU. `checked`, or NNAPI_CHECKED=1, gives up speed
     to catch a kernel that reaches outside its tensors. With `limits`, a browser's
     `opSupportLimits()` as a mapping or a JSON file, builders refuse what that browser would.
     """
     accelerated = convert("accelerated", boolean, accelerated)
-    may_be_webgpu = backend == "webgpu" or (backend == "auto" and variant is None)
+    may_be_webgpu = backend == "webgpu" or (backend == "auto" and variant in (None, "dawn"))
     if adapter is None and device is None and accelerated and may_be_webgpu:
         adapter = os.environ.get("NNAPI_ADAPTER") or None
     options = BackendOptions(
@@ -60,8 +60,8 @@ def create_context(
             raise TypeError(f"{argument}= is for the webgpu backend, not {name}")
     if device is not None and adapter is not None:
         raise TypeError("give device= or adapter=, not both")
-    if variant is not None and name in ("webgpu", "onnxruntime"):
-        raise TypeError(f"variant= is for the wasm backend or the browser, not {name}")
+    if variant is not None and name == "onnxruntime":
+        raise TypeError(f"variant= is for the other backends, not {name}")
     return MLContext(name, open_backend(name, options), options, backend)
 
 
@@ -75,7 +75,7 @@ def _index_or_name(adapter: object) -> int | str:
 
 
 def _automatic_choice(options: BackendOptions) -> str:
-    if options.device is not None or options.adapter is not None:
+    if options.device is not None or options.adapter is not None or options.variant == "dawn":
         return "webgpu"
     if options.variant is not None or not options.accelerated:
         return "wasm"

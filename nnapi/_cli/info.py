@@ -1,8 +1,9 @@
 """`nnapi info`: what each backend found on this machine."""
 
 import argparse
+import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from nnapi import NotSupportedError, __version__, create_context
@@ -27,11 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     backends = _describe_backends()
     adapters = describe_adapters() if backends["webgpu"]["available"] else []
-    automatic = _automatic_choice()
+    automatic, dawn = _automatic_choice(), _describe_dawn()
     if arguments.json:
-        print_json(
-            {"version": __version__, "auto": automatic, "backends": backends, "adapters": adapters}
-        )
+        found = {"backends": backends, "adapters": adapters, "dawn": dawn}
+        print_json({"version": __version__, "auto": automatic, **found})
         return 0
     say(f'nnapi {__version__}; "auto" chooses {automatic or "nothing"}')
     for name, details in backends.items():
@@ -42,6 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
         say(f"{name}: {details['description']}", "bold")
         for line in _EXPLAINERS.get(name, _explain_other)(details):
             say(f"  {line}")
+    say()
+    say(f"webgpu:dawn, used only when named: {dawn.get('description', 'unavailable')}", "bold")
+    say(f"  {_explain_dawn(dawn)}")
     if adapters:
         say()
         say("WebGPU adapters; choose one with --adapter or NNAPI_ADAPTER", "bold")
@@ -59,6 +62,33 @@ def _describe_backends() -> dict[str, dict[str, Any]]:
             name: {"available": True, "accelerated": context.accelerated, **context.info}
             for name, context in contexts.items()
         } | {name: {"available": False, "reason": reason} for name, reason in unavailable.items()}
+
+
+def _describe_dawn() -> dict[str, Any]:
+    try:
+        with _without_stderr(), create_context("webgpu", variant="dawn") as context:
+            return {"available": True, **context.info}
+    except NotSupportedError as reason:
+        return {"available": False, "reason": str(reason)}
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """Dawn writes a warning about each adapter straight to the terminal."""
+    with open(os.devnull, "wb") as nowhere, open(os.dup(2), "wb") as original:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
+
+
+def _explain_dawn(details: Details) -> str:
+    if not details["available"]:
+        return f"{details['reason']}. It uses tensor cores where a GPU has them."
+    if shapes := details["subgroup_matrices"]:
+        return f"It adds subgroup matrices (tensor cores): {_plain(shapes)}"
+    return "It has no subgroup matrices here, so it adds only a second shader compiler."
 
 
 def _automatic_choice() -> str | None:
@@ -85,7 +115,7 @@ def _explain_webgpu(details: Details) -> Iterator[str]:
         yield "This adapter runs on the CPU: right for tests, but far slower than wasm."
     if details["driver"]:
         yield f"Driver: {details['driver']}"
-    yield f"Implementation: wgpu {details['wgpu']}"
+    yield f"Implementation: {details['implementation']}"
     buffer, binding = (round(details[f"max_{it}_bytes"] / 2**20) for it in ("buffer", "binding"))
     yield f"Largest buffer: {buffer:,} MiB, of which a shader binds {binding:,} MiB at a time"
     yield f"Optional features in use: {_plain(details['features'])}"

@@ -8,6 +8,7 @@ from nnapi._compiler import program as steps
 from nnapi._compiler.program import Program, Step, is_basic
 from nnapi.backends.webgpu._kernels import attention, products, reductions, strided
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch
+from nnapi.backends.webgpu._kernels.halves import store_as_halves
 from nnapi.backends.webgpu._kernels.ranges import fuse_ranges, with_ranges
 from nnapi.backends.webgpu._kernels.siblings import Siblings, merge_siblings
 from nnapi.backends.webgpu._kernels.splitting import (
@@ -55,6 +56,11 @@ def has_kernel(limits: Limits, step: Step) -> bool:
 def dispatches_for(program: Program, limits: Limits) -> tuple[Dispatch, ...]:
     program = merge_siblings(with_ranges(program), limits)
     dispatches = [dispatch for step in program.steps for dispatch in dispatches_of(step, limits)]
+    if any(dispatch.shader.name == "matmul_matrices" for dispatch in dispatches) and any(
+        not shape.is_integer for shape in limits.matrix_shapes
+    ):
+        external = [*program.inputs.values(), *program.outputs.values()]
+        dispatches = store_as_halves(dispatches, external)
     return fuse_ranges(dispatches, limits)
 
 

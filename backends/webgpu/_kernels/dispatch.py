@@ -22,6 +22,7 @@ class Dispatch(Step):
     workgroups: int
     detail: str = ""  # for a profile
     operations: int = 0
+    converts: bool = False  # whether it only turns a whole buffer from float16 to float32, or back
 
     @property
     def inputs(self) -> tuple[View, ...]:

@@ -9,7 +9,7 @@ from nnapi._compiler.program import Conv, Epilogue, Lookup, MatMul, Product, Ste
 from nnapi._compiler.quantized import Quantized
 from nnapi._compiler.view import View
 from nnapi._rounding import ceil_div
-from nnapi.backends.webgpu._kernels import tiles
+from nnapi.backends.webgpu._kernels import matrices, tiles
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,
     is_quads,
@@ -169,6 +169,23 @@ def _result(output: View, epilogue: Epilogue) -> _Part:
     return _Part(variant, {"factors": factors, "bias": bias, "addend": addend}, parameters)
 
 
+def _may_use_matrices(a: _Part, matrix: Matrix) -> bool:
+    """They take int8 weights with no zero point, or terms that the graph has in float16."""
+    if a.variant["coding"]:
+        return not matrix.format.has_zero_points
+    format_, b = matrix.format, matrix.reads["b"]
+    has_half_weights = format_.bits == 16 or format_.has_half_scales or b.buffer.is_half
+    return has_half_weights and bool(a.reads["a"] and a.reads["a"].buffer.is_half)
+
+
+def _is_in_eights(view: View | None, run: object) -> bool:
+    """Whether it can be read eight elements at a time, in runs of that length along its last axis."""
+    assert view
+    assert isinstance(run, int)
+    strides = [view.strides[axis] for axis in range(3) if view.shape[axis] > 1]
+    return view.strides[3] == 1 and all(each % 8 == 0 for each in (run, view.offset, *strides))
+
+
 def _product(
     a: _Part, matrix: Matrix, output: View, epilogue: Epilogue, limits: Limits
 ) -> Iterator[Dispatch]:
@@ -186,9 +203,24 @@ def _product(
         yield (operands | result).dispatch("matmul_direct", output, workgroups, flops, kind)
         return
     if product.suits_matvec:
-        shape = tiles.choose_matvec(product)
+        shape = tiles.choose_matvec(product, limits)
         whole = operands | result | _Part(shape._asdict(), {}, {})
         yield whole.dispatch("matvec", output, shape.workgroups(product), flops, kind)
+        return
+    if _may_use_matrices(a, matrix) and (chosen := matrices.choose_matrices(product, limits)):
+        matrix_shape, tile = chosen
+        run = a.parameters.get("group_channels", product.inner)
+        variant: dict[str, Hashable] = {
+            "shape": matrix_shape,
+            "tile": tile,
+            "a_in_eights": _is_in_eights(a.reads["a"], run),
+            "b_in_eights": _is_in_eights(matrix.reads["b"], columns),
+        }
+        whole = operands | result | _Part(variant, {}, {"grid": tile.grid(product)})
+        detail = ", ".join(filter(None, [str(tile), kind]))
+        yield whole.dispatch(
+            "matmul_matrices", output, math.prod(tile.grid(product)), flops, detail
+        )
         return
 
     tiling = tiles.choose_tiling(product, limits)

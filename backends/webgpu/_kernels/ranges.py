@@ -18,7 +18,15 @@ from nnapi.backends.webgpu._shaders import shader
 
 _QUADS = 8  # that an invocation of find_range.wgsl reads
 # Those that store with `store_quad`, and nothing but their result.
-_CAN_FIND_RANGE = ("attention", "attention_few", "attention_merge", "matmul", "matvec", "normalize")
+_CAN_FIND_RANGE = (
+    "attention",
+    "attention_few",
+    "attention_merge",
+    "matmul",
+    "matmul_matrices",
+    "matvec",
+    "normalize",
+)
 
 
 class RangeBuffer(Buffer):

@@ -79,6 +79,7 @@ def _merged(family: Sequence[MatMul], limits: Limits) -> Siblings | None:
     """It runs in the place of the first, since they have the same inputs but for constants."""
     first, (*starts, columns) = family[0], _first_columns(family)
     output = View.new(first.output.data_type, (*first.output.shape[:3], columns))
+    output.buffer.is_half = all(step.output.buffer.is_half for step in family)
     fits = sum(packed_bytes(step.b) for step in family) <= limits.binding_bytes
     if not (fits and limits.can_bind(output) and limits.can_bind(first.a)):
         return None

@@ -54,6 +54,16 @@ def map_elements(step: Map, limits: Limits) -> Iterator[Step]:
         parameters=parameters,
         workgroups=workgroups_for(output.size // (4 if is_wide else 1)),
         detail="copy" if step.is_copy else "",
+        converts=_only_converts(step),
+    )
+
+
+def _only_converts(step: Map) -> bool:
+    views = (step.output, *step.inputs)
+    return (
+        sorted(view.data_type for view in views) == ["float16", "float32"]
+        and all(view.is_whole for view in views)
+        and all(part.op in ("load", "narrow") for part in step.instructions)
     )
 
 

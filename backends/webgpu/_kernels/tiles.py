@@ -84,9 +84,9 @@ class Matvec(NamedTuple):
         return product.batches * product.rows * ceil_div(product.columns, 4 * self.across)
 
 
-def choose_matvec(product: Product) -> Matvec:
+def choose_matvec(product: Product, limits: Limits) -> Matvec:
     """Wider strips read memory better, if there are still enough of them to fill the GPU."""
-    across = next((n for n in (32, 16, 8, 4) if product.quads >= 384 * n), 2)
+    across = next((n for n in (32, 16, 8, 4) if product.quads >= 2.9 * limits.processors * n), 2)
     run = {32: 4, 16: 8}.get(product.bits, 16)
     is_one_pass = product.inner * across <= 256 * run
     return Matvec(across, run, runs=1 if is_one_pass else 2)
@@ -115,6 +115,7 @@ class _Costs(NamedTuple):
 
 
 _SMALL = Tile(16, 32, 64, down=4, across=8, slices=8)
+_TINY = Tile(16, 16, 16, down=16, across=4)  # which a software adapter compiles soonest
 _SQUARE = Tile(64, 64, 16, down=8, across=16)
 _WIDE = Tile(32, 128, 16, down=4, across=32)
 _TALL = Tile(96, 64, 16, down=8, across=16)
@@ -136,7 +137,6 @@ INTEGER_TILES = {
     _SQUARE: _Costs(1.15, 1.0, 0.4),
     _WIDE: _Costs(0.8, 1.0, 0.43),
 }
-_PROCESSORS = 132  # WebGPU does not say how many a GPU has
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FINISH_COST = 4.0  # of the dispatch that adds up the splits
 _PARTIAL_COST = 3e-6  # of each element that it reads
@@ -149,7 +149,7 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
     if limits.is_software and product.multiplications > _SOFTWARE_THRESHOLD:
         # Two tiles are few to compile, and a CPU gains nothing from splits.
         return _tiling(product, _SQUARE if product.rows > _SMALL.rows else _SMALL, 1)
-    tiles = [_SMALL] if limits.is_software else _costs_for(product)
+    tiles = [_TINY] if limits.is_software else _costs_for(product)
     tilings = [
         _tiling(product, tile, splits)
         for tile in tiles
@@ -157,7 +157,7 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
         for splits in ([1] if product.is_integer else _SPLITS)
         if splits == 1 or splits * 16 * product.quads <= limits.binding_bytes
     ]
-    return min(tilings, key=lambda tiling: _estimate(product, tiling))
+    return min(tilings, key=lambda tiling: _estimate(product, tiling, limits))
 
 
 def _costs_for(product: Product) -> dict[Tile, _Costs]:
@@ -169,10 +169,10 @@ def _tiling(product: Product, tile: Tile, splits: int) -> Tiling:
     return Tiling(tile, terms * min(ceil_div(product.inner, terms * splits), MAX_LOOP))
 
 
-def _estimate(product: Product, tiling: Tiling) -> float:
-    costs, grid = _costs_for(product)[tiling.tile], tiling.grid(product)
+def _estimate(product: Product, tiling: Tiling, limits: Limits) -> float:
+    costs, grid = _costs_for(product).get(tiling.tile, TILES[_SMALL]), tiling.grid(product)
     rounds, splits = tiling.inner_per_split // tiling.tile.depth // product.terms_per_word, grid[3]
-    turns = ceil_div(math.prod(grid), _PROCESSORS)
+    turns = ceil_div(math.prod(grid), limits.processors)
     time = rounds * costs.latency + turns * (rounds * costs.round + costs.workgroup)
     if splits > 1:
         time += _FINISH_COST + _PARTIAL_COST * splits * math.prod(product[:3])

@@ -1,0 +1,53 @@
+"""Stores float16 tensors as float16, where the compiler holds them in float32.
+
+Tensor cores outrun the memory that float32 would need. A buffer is narrowed if every shader that
+binds it can take it either way, and a dispatch that then has nothing to convert is dropped.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from nnapi._compiler.view import Buffer, View
+from nnapi.backends.webgpu._kernels.dispatch import Dispatch
+from nnapi.backends.webgpu._shaders import shader
+
+
+def store_as_halves(dispatches: Sequence[Dispatch], external: Collection[Buffer]) -> list[Dispatch]:
+    allowed = {it.output.buffer for it in dispatches if it.output.buffer.is_half} - {*external}
+    for dispatch in dispatches:
+        views = _bound(dispatch)
+        allowed -= {views[name].buffer for name in views.keys() - dispatch.shader.may_be_halves}
+
+    narrowed: dict[Buffer, Buffer] = {}
+    kept = []
+    for dispatch in dispatches:
+        if dispatch.converts:
+            ends = dispatch.output.buffer, dispatch.inputs[0].buffer
+            wide, half = ends if ends[1].data_type == "float16" else ends[::-1]
+            if wide in allowed and wide not in narrowed:
+                narrowed[wide] = half
+                continue
+        kept.append(dispatch)
+    narrowed = {wide: Buffer("float16", wide.size) for wide in allowed} | narrowed
+    return [_with_buffers(dispatch, narrowed) for dispatch in kept]
+
+
+def _bound(dispatch: Dispatch) -> dict[str, View]:
+    return {"output": dispatch.output} | {name: it for name, it in dispatch.reads.items() if it}
+
+
+def _with_buffers(dispatch: Dispatch, narrowed: dict[Buffer, Buffer]) -> Dispatch:
+    moved = {
+        name: view._replace(buffer=narrowed[view.buffer])
+        for name, view in _bound(dispatch).items()
+        if view.buffer in narrowed
+    }
+    if not moved:
+        return dispatch
+    own = dispatch.shader
+    return replace(
+        dispatch,
+        shader=shader(own.name, **own.variant, halves=tuple(moved)),
+        output=moved.pop("output", dispatch.output),
+        reads={**dispatch.reads, **moved},
+    )

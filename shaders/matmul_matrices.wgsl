@@ -1,0 +1,174 @@
+// The tiled product on subgroup matrices, which is how WGSL reaches tensor cores: float16 terms
+// into float32 sums, or int8 terms into int32 sums.
+//
+// As in matmul.wgsl, a workgroup makes one tile, and holds a part of A and B in workgroup memory
+// while it fetches the next. Both move in chunks of 16 bytes, and a line of A is a part of a
+// row. Each subgroup has a block of the tile, whose sums it keeps in matrices.
+
+#set terms = 16 if coding else 8
+#set run = terms
+#set rounds_to_half = not coding
+#set copies_b = "b" in halves and b_in_eights and 8 * tile.chunks <= tile.columns
+#include "matmul_operands.wgsl"
+#do parameters(grid="vec4u")
+#do enable("f16", "subgroups", "chromium_experimental_subgroup_matrix")
+#do enable("subgroup_size_control") if shape.size_varies
+
+#set invocations = tile.down * tile.across * shape.subgroup_size
+#set a_fetches = range(ceil_div(tile.rows * tile.chunks, invocations))
+#set own_rows = range(tile.rows // tile.down // shape.m)
+#set own_columns = range(tile.columns // tile.across // shape.n)
+// A matrix starts at an element of the array, so a chunk that two of them share takes two.
+#set parts = [terms // shape.k, 1] | max
+
+const SUBGROUP_SIZE = {{ shape.subgroup_size }}u;
+const INVOCATIONS = {{ invocations }}u;
+const ROWS = {{ tile.rows }}u;
+const COLUMNS = {{ tile.columns }}u;
+const CHUNKS = {{ tile.chunks }}u;
+const CHUNK_TERMS = {{ terms }}u;
+const PITCH = CHUNKS + 1u;  // so that neighbouring lines are in different banks
+const PARTS = {{ parts }}u;
+const B_START = ROWS * PITCH;
+const OWN_ROWS = ROWS / {{ tile.down }}u;
+const OWN_COLUMNS = COLUMNS / {{ tile.across }}u;
+const OWN_QUADS = OWN_COLUMNS / 4u;
+
+alias Left = subgroup_matrix_left<{{ "i8" if coding else "f16" }}, {{ shape.k }}, {{ shape.m }}>;
+alias Right = subgroup_matrix_right<{{ "i8" if coding else "f16" }}, {{ shape.n }}, {{ shape.k }}>;
+alias Sums = subgroup_matrix_result<{{ "i32" if coding else "f32" }}, {{ shape.n }}, {{ shape.m }}>;
+
+var<workgroup> staged: array<vec{{ 4 // parts }}u, {{ tile.workgroup_bytes(shape) // 16 * parts }}>;
+
+fn put(at: u32, chunk: vec4u) {
+#if parts == 1
+    staged[at] = chunk;
+#else
+    staged[2u * at] = chunk.xy;
+    staged[2u * at + 1u] = chunk.zw;
+#endif
+}
+
+fn chunk_at(at: u32) -> vec4u {
+    return {{ "staged[at]" if parts == 1 else "vec4u(staged[2u * at], staged[2u * at + 1u])" }};
+}
+
+#include "matrices_b_rows.wgsl" if copies_b else "matrices_b_columns.wgsl"
+
+#set has_fetch = "true" if tile.rows * tile.chunks % invocations == 0 else "a_line(local, 0u) < ROWS"
+var<private> a_rows: array<Row, {{ a_fetches | length }}>;
+var<private> next_a: array<Fetched, {{ a_fetches | length }}>;
+
+// An invocation has the same chunk of several rows of A.
+fn a_line(local: u32, fetch: u32) -> u32 {
+    return local / CHUNKS + fetch * (INVOCATIONS / CHUNKS);
+}
+
+fn fetch(local: u32, first: u32) {
+    if {{ has_fetch }} {
+#for i in a_fetches
+        next_a[{{ i }}] = fetch_a(a_rows[{{ i }}], first + local % CHUNKS * CHUNK_TERMS, p.inner);
+#endfor
+    }
+    fetch_b(local, first);
+}
+
+fn put_fetched(local: u32, first: u32) {
+    if {{ has_fetch }} {
+#for i in a_fetches
+        put(a_line(local, {{ i }}u) * PITCH + local % CHUNKS, words_of(next_a[{{ i }}]));
+#endfor
+    }
+    put_b(local, B_START, first);
+}
+
+fn a_matrix(row: u32, k: u32) -> Left {
+    let at = row * PITCH * PARTS + k * PARTS / CHUNK_TERMS;
+    return subgroupMatrixLoad<Left, row_major>(&staged, at, PITCH * PARTS);
+}
+
+@compute @workgroup_size(INVOCATIONS) {{ "@subgroup_size(SUBGROUP_SIZE) " if shape.size_varies }}fn main(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+) {
+    run(id.y * grid.x + id.x, subgroup, lane);
+    after_run(subgroup * SUBGROUP_SIZE + lane);
+}
+
+fn run(group: u32, subgroup: u32, lane: u32) {
+    let first_column = group % p.grid.x * COLUMNS;
+    let first_row = group / p.grid.x % p.grid.y * ROWS;
+    let batch = batch_of(group / p.grid.x / p.grid.y);
+    if batch.x >= p.batches.x {
+        return;
+    }
+    let local = subgroup * SUBGROUP_SIZE + lane;
+    let own_row = subgroup / {{ tile.across }}u % {{ tile.down }}u * OWN_ROWS;
+    let own_column = subgroup % {{ tile.across }}u * OWN_COLUMNS;
+#for i in a_fetches
+    a_rows[{{ i }}] = row_of(batch, min(first_row + a_line(local, {{ i }}u), p.rows - 1u));
+#endfor
+    start_b(local, batch, first_column);
+    prepare();
+
+#for r in own_rows
+#for c in own_columns
+    var sums{{ r }}_{{ c }} = Sums();
+#endfor
+#endfor
+    fetch(local, 0u);
+    for (var k = 0u; k < p.inner; k += CHUNKS * CHUNK_TERMS) {
+        put_fetched(local, k);
+        workgroupBarrier();
+        fetch(local, k + CHUNKS * CHUNK_TERMS);
+#for step in range(0, tile.chunks * terms, shape.k)
+        {
+#for c in own_columns
+            let b{{ c }} = b_matrix(B_START, {{ step }}u, own_column + {{ c * shape.n }}u);
+#endfor
+#for r in own_rows
+            let a{{ r }} = a_matrix(own_row + {{ r * shape.m }}u, {{ step }}u);
+#for c in own_columns
+#set sums = "sums%d_%d" % (r, c)
+            {{ sums }} = subgroupMatrixMultiplyAccumulate(a{{ r }}, b{{ c }}, {{ sums }});
+#endfor
+#endfor
+        }
+#endfor
+        workgroupBarrier();
+    }
+
+    // The sums reach the epilogue through workgroup memory, a row of matrices at a time.
+#set quads = range(shape.m * tile.columns // tile.across // 4 // shape.subgroup_size)
+    let own_start = subgroup * {{ shape.m }}u * (OWN_QUADS + 1u);
+    for (var turn = 0u; turn < {{ own_rows | length }}u; turn++) {
+#for i in quads
+        let line{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) / OWN_QUADS;
+        let quad{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) % OWN_QUADS;
+        let row{{ i }} = first_row + own_row + turn * {{ shape.m }}u + line{{ i }};
+        let column{{ i }} = first_column + own_column + 4u * quad{{ i }};
+        let addend{{ i }} = addend_at(batch, row{{ i }}, column{{ i }});
+#endfor
+#set strips = [tile.columns // tile.across // 4 // shape.subgroup_size, 1] | max
+#for i in range(strips)
+        let bias{{ i }} = bias_at(batch, column{{ i }});
+#endfor
+        workgroupBarrier();
+#for r in own_rows
+        if turn == {{ r }}u {
+#for c in own_columns
+            subgroupMatrixStore<row_major>(&staged, (own_start + {{ c * shape.n // 4 }}u) * PARTS,
+                sums{{ r }}_{{ c }}, (OWN_QUADS + 1u) * PARTS);
+#endfor
+        }
+#endfor
+        workgroupBarrier();
+#for i in quads
+        let sum{{ i }} = chunk_at(own_start + line{{ i }} * (OWN_QUADS + 1u) + quad{{ i }});
+        let product{{ i }} = product_of(batch, column{{ i }}, bitcast<Quad>(sum{{ i }}));
+        store_result(batch, row{{ i }}, column{{ i }}, 0u, product{{ i }}, bias{{ i % strips }}, addend{{ i }});
+#endfor
+    }
+}
