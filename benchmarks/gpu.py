@@ -2,10 +2,10 @@
 
     python benchmarks/gpu.py [--engines nnapi ort-webgpu ...] [--cases resnet50x1 ...] [--json FILE]
 
-It needs onnxruntime-ep-webgpu, nnapi[dawn], and torch with CUDA, torchvision and transformers. Times are from
-host array to host array. Every engine runs the same seeded weights in a fresh process with the
-drivers' shader caches off, and is checked against ONNX Runtime's CPU provider first. The narrow
-forms of the models are made by ONNX Runtime's own tools, and PyTorch does not run them.
+It needs nnapi[dawn], onnxruntime-ep-webgpu, and torch with CUDA, torchvision and transformers.
+Times are from host array to host array. Every engine runs the same seeded weights in a fresh
+process with the drivers' shader caches off, and is checked against ONNX Runtime's CPU provider
+first. ONNX Runtime's own tools make the narrow forms of the models, which PyTorch does not run.
 """
 
 import argparse

@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Executor, wait
 from contextlib import suppress
+from mmap import PAGESIZE
 from threading import get_ident
 
 from nnapi._graph.data_types import Array
+from nnapi._rounding import ceil_div
+from nnapi.backends.webgpu._limits import padded
 
 _BYTES_PER_THREAD = 3 << 19
-_PIECE_BYTES = 1 << 19
 _NAP_SECONDS = 5e-5
 _STANDBY_SECONDS = 0.02
 
@@ -25,15 +27,16 @@ class HostCopy:
         self._pieces: deque[tuple[Array, Array]] = deque()
         self._pool = pool
         self._has_started = False
-        helpers = min(nbytes // _BYTES_PER_THREAD, threads) - 1
+        helpers = max(min(nbytes // _BYTES_PER_THREAD, threads) - 1, 0)
+        self._piece_bytes = padded(ceil_div(nbytes, helpers + 1), PAGESIZE)
         self._helpers = [pool.submit(self._stand_by, get_ident()) for _ in range(helpers)]
 
     def run(self, pairs: Iterable[tuple[Array, Array]]) -> None:
         """Each pair is a target and a source, as flat arrays of bytes."""
         try:
             for target, source in pairs:
-                for start in range(0, len(source), _PIECE_BYTES):
-                    part = slice(start, start + _PIECE_BYTES)
+                for start in range(0, len(source), self._piece_bytes):
+                    part = slice(start, start + self._piece_bytes)
                     self._pieces.append((target[part], source[part]))
             gone = sum(helper.done() for helper in self._helpers)
             self._has_started = True

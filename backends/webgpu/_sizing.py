@@ -8,13 +8,13 @@ import math
 import os
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import numpy as np
 import platformdirs
 
 from nnapi.backends.webgpu._device import Call, Device, Region
 from nnapi.backends.webgpu._limits import DEFAULT_LIMITS, WORKGROUP_SIZE
+from nnapi.backends.webgpu._profiling import time_launches
 from nnapi.backends.webgpu._resources import UNIFORM
 from nnapi.backends.webgpu._shaders import shader
 
@@ -22,7 +22,8 @@ SETTING = "NNAPI_GPU_PROCESSORS"
 SIZES = (4, 8, 16, 33, 66, 132, 264)  # far apart, so that noise seldom changes the choice
 _RATE_OF_ONE = 2.2e11  # multiply-adds a second
 _WORKGROUPS = 4096
-_LONG_ENOUGH = 0.002  # seconds, beside which a round trip is short
+_RUNS = 8
+_LONG_ENOUGH = 2e-4  # seconds; a longer run would meet other processes' turns on the GPU
 _MOST_SECONDS = 0.1
 
 
@@ -37,7 +38,7 @@ def processors_of(device: Device) -> int:
 def remembered_size(device: Device) -> int:
     info = device.gpu.adapter.info
     name = hashlib.sha256(f"{info['vendor_id']} {info['device']}".encode()).hexdigest()[:16]
-    path = Path(platformdirs.user_cache_dir("nnapi"), f"gpu-size-1-{name}")
+    path = platformdirs.user_cache_path("nnapi") / "webgpu" / f"size-1-{name}"
     with suppress(OSError, ValueError):
         if (size := int(path.read_text())) in SIZES:
             return size
@@ -58,16 +59,11 @@ def _multiply_adds_a_second(device: Device) -> float:
         borrowed.callback(resources.release, output)
         regions = {"p": Region(uniform, 0, uniform.size), "output": Region(output, 0, 16)}
         launch = device.bind(Call(busy, regions, (_WORKGROUPS, 1)))
-        best, rounds, repeats = 0.0, 1, 0
-        deadline = time.perf_counter() + _MOST_SECONDS
-        while not best or (repeats < 4 and time.perf_counter() < deadline):
+        rounds, deadline = 1, time.perf_counter() + _MOST_SECONDS
+        while True:
             parameters = busy.pack({"rounds": rounds, "factor": -0.5})
             device.write(uniform, np.frombuffer(parameters, np.uint8))
-            started = time.perf_counter()
-            device.submit(device.encode(launches=[launch]))
-            device.read(output, np.empty(1, np.float32))
-            seconds = time.perf_counter() - started
-            best = max(best, _WORKGROUPS * WORKGROUP_SIZE * 64 * rounds / seconds)
-            is_short = seconds < _LONG_ENOUGH
-            rounds, repeats = (4 * rounds, 0) if is_short else (rounds, repeats + 1)
-        return best
+            seconds = min(time_launches(device, [launch] * _RUNS))
+            if seconds >= _LONG_ENOUGH or time.perf_counter() > deadline:
+                return _WORKGROUPS * WORKGROUP_SIZE * 64 * rounds / max(seconds, 1e-6)
+            rounds *= 4

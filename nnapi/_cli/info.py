@@ -4,6 +4,7 @@ import argparse
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from nnapi import NotSupportedError, __version__, create_context
@@ -75,7 +76,7 @@ def _describe_dawn() -> dict[str, Any]:
 @contextmanager
 def _without_stderr() -> Iterator[None]:
     """Dawn writes a warning about each adapter straight to the terminal."""
-    with open(os.devnull, "wb") as nowhere, open(os.dup(2), "wb") as original:
+    with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(2), "wb") as original:
         os.dup2(nowhere.fileno(), 2)
         try:
             yield

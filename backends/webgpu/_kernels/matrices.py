@@ -55,7 +55,7 @@ MATRIX_TILES = (
     MatrixTile(32, 32, 16, down=2, across=2),
 )
 # Quantizing the input takes more registers, and with smaller tiles more time than matrices save.
-INTEGER_MATRIX_TILE = MatrixTile(128, 128, 4, down=2, across=4)
+INTEGER_MATRIX_TILE = MatrixTile(128, 256, 4, down=2, across=4)
 
 
 def choose_matrices(product: Product, limits: Limits) -> tuple[MatrixShape, MatrixTile] | None:

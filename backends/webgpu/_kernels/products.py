@@ -179,7 +179,7 @@ def _may_use_matrices(a: _Part, matrix: Matrix) -> bool:
 
 
 def _is_in_eights(view: View | None, run: object) -> bool:
-    """Whether it can be read eight elements at a time, in runs of that length along its last axis."""
+    """Whether runs of that length along its last axis can be read eight elements at a time."""
     assert view
     assert isinstance(run, int)
     strides = [view.strides[axis] for axis in range(3) if view.shape[axis] > 1]

@@ -118,19 +118,16 @@ _SMALL = Tile(16, 32, 64, down=4, across=8, slices=8)
 _TINY = Tile(16, 16, 16, down=16, across=4)  # which a software adapter compiles soonest
 _SQUARE = Tile(64, 64, 16, down=8, across=16)
 _WIDE = Tile(32, 128, 16, down=4, across=32)
-_TALL = Tile(96, 64, 16, down=8, across=16)
 TILES = {
     _SMALL: _Costs(0.287, 0.39, 0.24),
     Tile(32, 32, 32, down=8, across=8, slices=2): _Costs(0.219, 0.31, 0.28),
     _SQUARE: _Costs(0.374, 0.80, 0.27),
     _WIDE: _Costs(0.367, 0.79, 0.32),
-    _TALL: _Costs(0.535, 1.2, 0.22),
     Tile(64, 128, 16, down=8, across=16, stages=2): _Costs(0.66, 6.0, 0.60),
 }
-_HALF_TILES = {
-    tile._replace(stages=2) if tile in (_SQUARE, _TALL) else tile: costs
-    for tile, costs in TILES.items()
-}
+# Decoding weights moves the balance a little.
+_HALF_TILES = {it._replace(stages=2) if it == _SQUARE else it: costs for it, costs in TILES.items()}
+CODED_TILES = TILES | {Tile(96, 64, 16, down=8, across=16): _Costs(0.535, 1.2, 0.22)}
 INTEGER_TILES = {
     _SMALL: _Costs(0.8, 0.39, 0.47),
     Tile(16, 32, 32, down=4, across=8, slices=4): _Costs(0.28, 0.2, 0.53),
@@ -161,7 +158,9 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
 
 
 def _costs_for(product: Product) -> dict[Tile, _Costs]:
-    return INTEGER_TILES if product.is_integer else _HALF_TILES if product.bits == 16 else TILES
+    if product.is_integer:
+        return INTEGER_TILES
+    return {32: TILES, 16: _HALF_TILES}.get(product.bits, CODED_TILES)
 
 
 def _tiling(product: Product, tile: Tile, splits: int) -> Tiling:

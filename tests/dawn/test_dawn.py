@@ -1,0 +1,81 @@
+"""Dawn, on a GPU or a software adapter with subgroup matrices, such as conda-forge's lavapipe."""
+
+import os
+
+import numpy as np
+import pytest
+
+import nnapi
+from nnapi._oracle import evaluate
+from nnapi.backends.webgpu._kernels import matrices
+from support.graphs import affine
+from support.webgpu import backend_of, build, check, kernels_of, normal
+from support.webgpu_matrix_cases import MATRIX_CASES, half
+
+ONES = np.ones((2, 3), np.float32)
+
+
+def open_dawn(**options):
+    try:
+        context = nnapi.create_context("webgpu", variant="dawn", **options)
+    except nnapi.NotSupportedError as reason:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
+    if not context.info["subgroup_matrices"]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("it has no subgroup matrices")
+    return context
+
+
+@pytest.fixture(scope="module")
+def dawn():
+    with open_dawn() as context:
+        yield context
+
+
+@pytest.fixture(params=[*matrices.MATRIX_TILES, matrices.INTEGER_MATRIX_TILE], ids=str)
+def each_tile(request, dawn, monkeypatch):
+    tile, limits = request.param, backend_of(dawn)._limits
+    shapes = {shape.is_integer: shape for shape in limits.matrix_shapes}
+    if not all(tile.fits(shape, limits) for shape in shapes.values()):
+        pytest.skip("this adapter cannot take the tile")
+    if limits.is_software and tile != matrices.MATRIX_TILES[-1]:
+        pytest.skip("a software adapter only ever gets the smallest")
+    monkeypatch.setattr(matrices, "choose_matrices", lambda it, _: (shapes[it.is_integer], tile))
+
+
+@pytest.mark.usefixtures("each_tile")
+@pytest.mark.parametrize("name", MATRIX_CASES)
+def test_products_on_subgroup_matrices(dawn, name):
+    graph, inputs = build(dawn, *MATRIX_CASES[name])
+    actual, expected = dawn.compute(graph, inputs)["y"], evaluate(graph._graph, inputs)["y"]
+    tolerance = 3 * np.finfo(expected.dtype).eps * np.abs(expected).max()
+    np.testing.assert_allclose(actual, expected, atol=tolerance)
+    products = [it for it in kernels_of(graph._executable().plan) if it.startswith("mat")]
+    assert {kernel.split()[0] for kernel in products} == {"matmul_matrices"}
+
+
+def test_a_float16_product_needs_no_conversion_around_it(dawn):
+    graph, _ = build(dawn, lambda b, x, y: x @ y, half(40, 64), half(64, 48))
+    assert [it.split()[0] for it in kernels_of(graph._executable().plan)] == ["matmul_matrices"]
+
+
+def test_float32_is_never_narrowed(dawn):
+    assert "matrices" not in check(dawn, lambda b, x, y: x @ y, normal(16, 16), normal(16, 12))[0]
+
+
+def test_dawn_and_wgpu_work_in_one_process(dawn):
+    with nnapi.create_context("webgpu") as other:
+        assert other.info["implementation"] != dawn.info["implementation"]
+        results = [each.compute(affine(each), {"x": ONES})["y"] for each in (dawn, other, dawn)]
+    assert all(np.array_equal(result, results[0]) for result in results)
+
+
+def test_a_lost_device_loses_the_context_and_the_next_one_works():
+    context = open_dawn(checked=True)  # which has a device of its own
+    graph = affine(context)
+    expected = [context.compute(graph, {"x": ONES})["y"] for _ in range(5)][-1]
+    backend_of(context).device.destroy()
+    with pytest.raises(nnapi.OperationError, match="lost"):
+        context.compute(graph, {"x": ONES})
+    assert "lost" in context.lost.result(0).message
+    with open_dawn(checked=True) as fresh:
+        np.testing.assert_array_equal(fresh.compute(affine(fresh), {"x": ONES})["y"], expected)
