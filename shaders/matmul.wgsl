@@ -117,12 +117,19 @@ fn run(group: u32, local: u32) {
 #for q in own_quads
 #set b = "b%d_%d" % (lane, q)
             let {{ b }} = staged[b_at + {{ 4 * step + lane }}u * QUADS + {{ q }}u * ACROSS];
+#if tile.slices > 1
+#for r in own_rows
+            {{ sum(r, q) }} = multiply_add(a{{ r }}[{{ lane }}], {{ b }}, {{ sum(r, q) }});
+#endfor
+#else
 // Going down and up the rows in turn lets each step reuse an operand of the step before.
 #for c in "xyzw"
 #for r in (own_rows if loop.index % 2 else own_rows | reverse)
-            {{ sum(r, q) }}.{{ c }} = add_term(a{{ r }}[{{ lane }}], {{ b }}.{{ c }}, {{ sum(r, q) }}.{{ c }});
+#set own = "%s.%s" % (sum(r, q), c)
+            {{ own }} = add_term(a{{ r }}[{{ lane }}], {{ b }}.{{ c }}, {{ own }});
 #endfor
 #endfor
+#endif
 #endfor
 #endfor
         }

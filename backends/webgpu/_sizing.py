@@ -6,7 +6,6 @@ It is measured once for each adapter, in an H100's multiprocessors, and kept in 
 import hashlib
 import math
 import os
-import time
 from contextlib import ExitStack, suppress
 
 import numpy as np
@@ -23,8 +22,8 @@ SIZES = (4, 8, 16, 33, 66, 132, 264)  # far apart, so that noise seldom changes 
 _RATE_OF_ONE = 2.2e11  # multiply-adds a second
 _WORKGROUPS = 4096
 _RUNS = 8
+_FIRST_ROUNDS = 4
 _LONG_ENOUGH = 2e-4  # seconds; a longer run would meet other processes' turns on the GPU
-_MOST_SECONDS = 0.1
 
 
 def processors_of(device: Device) -> int:
@@ -51,7 +50,7 @@ def remembered_size(device: Device) -> int:
 
 
 def _multiply_adds_a_second(device: Device) -> float:
-    """The best of a few runs, which grow until they are long enough to time."""
+    """The best of a few short runs, and then of a few that are just long enough to time."""
     busy, resources = shader("busy"), device.resources
     with ExitStack() as borrowed:
         uniform, output = resources.buffer(busy.parameter_bytes, UNIFORM), resources.buffer(16)
@@ -59,11 +58,14 @@ def _multiply_adds_a_second(device: Device) -> float:
         borrowed.callback(resources.release, output)
         regions = {"p": Region(uniform, 0, uniform.size), "output": Region(output, 0, 16)}
         launch = device.bind(Call(busy, regions, (_WORKGROUPS, 1)))
-        rounds, deadline = 1, time.perf_counter() + _MOST_SECONDS
-        while True:
+
+        def best_seconds(rounds: int) -> float:
             parameters = busy.pack({"rounds": rounds, "factor": -0.5})
             device.write(uniform, np.frombuffer(parameters, np.uint8))
-            seconds = min(time_launches(device, [launch] * _RUNS))
-            if seconds >= _LONG_ENOUGH or time.perf_counter() > deadline:
-                return _WORKGROUPS * WORKGROUP_SIZE * 64 * rounds / max(seconds, 1e-6)
-            rounds *= 4
+            return max(min(time_launches(device, [launch] * _RUNS)), 1e-6)
+
+        rounds, seconds = _FIRST_ROUNDS, best_seconds(_FIRST_ROUNDS)
+        if seconds < _LONG_ENOUGH:
+            rounds *= math.ceil(_LONG_ENOUGH / seconds)
+            seconds = best_seconds(rounds)
+        return _WORKGROUPS * WORKGROUP_SIZE * 64 * rounds / seconds

@@ -33,12 +33,13 @@ def dawn():
 
 @pytest.fixture(params=[*matrices.MATRIX_TILES, matrices.INTEGER_MATRIX_TILE], ids=str)
 def each_tile(request, dawn, monkeypatch):
+    """A software adapter has one tile of its own, which takes the place of the first."""
     tile, limits = request.param, backend_of(dawn)._limits
+    if limits.is_software and tile is matrices.MATRIX_TILES[0]:
+        return
     shapes = {shape.is_integer: shape for shape in limits.matrix_shapes}
-    if not all(tile.fits(shape, limits) for shape in shapes.values()):
-        pytest.skip("this adapter cannot take the tile")
-    if limits.is_software and tile != matrices.MATRIX_TILES[-1]:
-        pytest.skip("a software adapter only ever gets the smallest")
+    if limits.is_software or not all(tile.fits(shape, limits) for shape in shapes.values()):
+        pytest.skip("this adapter never gets the tile")
     monkeypatch.setattr(matrices, "choose_matrices", lambda it, _: (shapes[it.is_integer], tile))
 
 

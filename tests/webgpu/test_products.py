@@ -54,12 +54,23 @@ def test_small_groups_need_no_tiles(gpu, inputs, outputs):
 sizes = st.integers(1, 5000) | st.integers(1, 3_000_000)
 
 
-@given(st.builds(tiles.Product, st.integers(1, 64), sizes, sizes, sizes), st.booleans())
+products = st.builds(
+    tiles.Product,
+    st.integers(1, 64),
+    sizes,
+    sizes,
+    sizes,
+    st.sampled_from([32, 16, 4]),
+    st.booleans(),
+)
+
+
+@given(products, st.booleans())
 def test_a_tiling_keeps_to_the_default_limits(product, is_software):
     tiling = tiles.choose_tiling(product, Limits(256 << 20, 128 << 20, 16384, is_software))
     assert tiling.tile.workgroup_bytes <= 16384
     assert tiling.tile.invocations <= 256
-    assert 0 < tiling.inner_per_split <= MAX_LOOP * tiling.tile.depth
+    assert 0 < tiling.inner_per_split <= MAX_LOOP * tiling.tile.depth * product.terms_per_word
 
 
 def test_split_products_give_the_same_bits_every_time(gpu):

@@ -4,6 +4,7 @@ Tensor cores outrun the memory that float32 would need. A buffer is narrowed if 
 binds it can take it either way, and a dispatch that then has nothing to convert is dropped.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,15 @@ from nnapi.backends.webgpu._shaders import shader
 
 
 def store_as_halves(dispatches: Sequence[Dispatch], external: Collection[Buffer]) -> list[Dispatch]:
-    allowed = {it.output.buffer for it in dispatches if it.output.buffer.is_half} - {*external}
+    reads = Counter(view.buffer for dispatch in dispatches for view in dispatch.inputs)
+    only_converted = {
+        source for it in dispatches if it.converts and reads[source := it.inputs[0].buffer] == 1
+    }
+    allowed = {
+        buffer
+        for buffer in {dispatch.output.buffer for dispatch in dispatches} - {*external}
+        if buffer.data_type == "float32" and (buffer.is_half or buffer in only_converted)
+    }
     for dispatch in dispatches:
         views = _bound(dispatch)
         allowed -= {views[name].buffer for name in views.keys() - dispatch.shader.may_be_halves}

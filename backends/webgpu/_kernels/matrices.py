@@ -56,6 +56,7 @@ MATRIX_TILES = (
 )
 # Quantizing the input takes more registers, and with smaller tiles more time than matrices save.
 INTEGER_MATRIX_TILE = MatrixTile(128, 256, 4, down=2, across=4)
+SOFTWARE_TILE = MatrixTile(16, 32, 4, down=2, across=4)  # Mesa compiles larger ones very slowly
 
 
 def choose_matrices(product: Product, limits: Limits) -> tuple[MatrixShape, MatrixTile] | None:
@@ -64,11 +65,11 @@ def choose_matrices(product: Product, limits: Limits) -> tuple[MatrixShape, Matr
     is_thin = min(product.rows, product.columns) < _LEAST_SIDE
     if shape is None or is_thin or product.inner > 16 * MAX_LOOP:
         return None
-    # A software adapter takes the smallest for everything, since it compiles the others slowly.
-    smallest = MATRIX_TILES[-1:] * (limits.is_software or not product.is_integer)
+    if limits.is_software:
+        return (shape, SOFTWARE_TILE) if SOFTWARE_TILE.fits(shape, limits) else None
     for tile in [INTEGER_MATRIX_TILE] if product.is_integer else MATRIX_TILES:
-        is_enough = math.prod(tile.grid(product)) >= limits.processors and not limits.is_software
+        is_enough = math.prod(tile.grid(product)) >= limits.processors
         is_filled = 2 * product.rows > tile.rows and 2 * product.columns > tile.columns
-        if is_enough and is_filled and tile.fits(shape, limits):
+        if ((is_enough and is_filled) or tile is MATRIX_TILES[-1]) and tile.fits(shape, limits):
             return shape, tile
-    return next(((shape, tile) for tile in smallest if tile.fits(shape, limits)), None)
+    return None
