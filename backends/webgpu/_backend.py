@@ -9,7 +9,7 @@ from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.webgpu._adapters import adapters, describe, device_for
+from nnapi.backends.webgpu._adapters import adapters, choose_adapter, describe, device_for
 from nnapi.backends.webgpu._driver import translated_errors
 from nnapi.backends.webgpu._executable import WebGPUExecutable
 from nnapi.backends.webgpu._sizing import processors_of
@@ -20,10 +20,10 @@ from nnapi.backends.webgpu._textures import import_texture
 class WebGPUBackend:
     def __init__(self, options: BackendOptions) -> None:
         self._device = device_for(options)
-        is_ours = options.device is None
-        self._adapter_index = (
-            adapters(options.variant).index(self.device.adapter) if is_ours else None
-        )
+        self._adapter_index = None
+        if options.device is None:
+            found = adapters(options.variant)
+            self._adapter_index = found.index(choose_adapter(found, options))
         with translated_errors():
             processors = processors_of(self._device)
         self._limits = self._device.limits._replace(processors=processors)

@@ -51,9 +51,13 @@ class DawnDriver(CDriver):
 
     @classmethod
     def open(cls, adapter: wgpu.GPUAdapter, checked: bool) -> "DawnDriver":
+        """Each of Dawn's adapter objects gives one device only, so this takes a new one."""
+        fresh = next((it for it in cls.find_adapters() if it.info == adapter.info), None)
+        if fresh is None:
+            raise RuntimeError("it is no longer there")
         return cls(
             extras.request_device_sync(
-                adapter,
+                fresh,
                 required_features=sorted(_WANTED_FEATURES & adapter.features),
                 enable_toggles=() if checked else _UNCHECKED_TOGGLES,
                 disable_toggles=_NEEDLESS_TOGGLES,
@@ -72,7 +76,10 @@ class DawnDriver(CDriver):
             size_varies = each["min_subgroup_size"] != each["max_subgroup_size"]
             has_known_size = not size_varies or "subgroup-size-control" in adapter.features
             if types in (("f16", "f32"), ("i8", "i32")) and has_known_size:
-                is_integer, sizes = types[0] == "i8", (each["m"], each["n"], each["k"])
+                is_integer, sizes = (
+                    each["component_type"] == "i8",
+                    (each["m"], each["n"], each["k"]),
+                )
                 shapes[is_integer] = MatrixShape(
                     is_integer, *sizes, each["max_subgroup_size"], size_varies
                 )

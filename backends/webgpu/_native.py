@@ -45,7 +45,7 @@ class WgpuDriver(CDriver):
             # which crashes a library that brings its own LLVM, as Triton does.
             with suppress(RuntimeError):  # the program has made the instance; its choice stands
                 set_instance_extras(backends=["Primary"], dx12_compiler="Undefined")
-            return wgpu.gpu.enumerate_adapters_sync()
+            return list(wgpu.gpu.enumerate_adapters_sync())
 
     @classmethod
     def open(cls, adapter: wgpu.GPUAdapter, checked: bool) -> "WgpuDriver":

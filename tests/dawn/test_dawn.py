@@ -15,19 +15,15 @@ from support.webgpu_matrix_cases import MATRIX_CASES, half
 ONES = np.ones((2, 3), np.float32)
 
 
-def open_dawn(**options):
+@pytest.fixture(scope="module")
+def dawn():
     try:
-        context = nnapi.create_context("webgpu", variant="dawn", **options)
+        context = nnapi.create_context("webgpu", variant="dawn")
     except nnapi.NotSupportedError as reason:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
     if not context.info["subgroup_matrices"]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("it has no subgroup matrices")
-    return context
-
-
-@pytest.fixture(scope="module")
-def dawn():
-    with open_dawn() as context:
+    with context:
         yield context
 
 
@@ -70,13 +66,14 @@ def test_dawn_and_wgpu_work_in_one_process(dawn):
     assert all(np.array_equal(result, results[0]) for result in results)
 
 
+@pytest.mark.usefixtures("dawn")
 def test_a_lost_device_loses_the_context_and_the_next_one_works():
-    context = open_dawn(checked=True)  # which has a device of its own
+    context = nnapi.create_context(variant="dawn", checked=True)  # which has a device of its own
     graph = affine(context)
     expected = [context.compute(graph, {"x": ONES})["y"] for _ in range(5)][-1]
     backend_of(context).device.destroy()
     with pytest.raises(nnapi.OperationError, match="lost"):
         context.compute(graph, {"x": ONES})
     assert "lost" in context.lost.result(0).message
-    with open_dawn(checked=True) as fresh:
+    with nnapi.create_context(variant="dawn", checked=True) as fresh:
         np.testing.assert_array_equal(fresh.compute(affine(fresh), {"x": ONES})["y"], expected)

@@ -42,7 +42,7 @@ def plans():
     plans = [plan_of(case.function, *case.arrays, limits=roomy) for case in CASES.values()]
     plans.append(plan_of(lambda b, x: -x, normal(3), checked=True))
     with pytest.MonkeyPatch.context() as patch:
-        for tile in tiles.TILES:
+        for tile in tiles.CODED_TILES:
             patch.setattr(tiles, "choose_tiling", lambda *_, tile=tile: tiles.Tiling(tile, 64))
             plans.append(plan_of(lambda b, x: b.gelu(x @ x), normal(80, 80)))
     for case in {case.operator: case for case in reversed(own_cases())}.values():

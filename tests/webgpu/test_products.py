@@ -10,7 +10,7 @@ from nnapi.backends.webgpu._limits import MAX_LOOP, Limits
 from support.webgpu import backend_of, build, check, normal
 
 
-@pytest.fixture(params=tiles.TILES, ids=str)
+@pytest.fixture(params=tiles.CODED_TILES, ids=str)
 def tile(request):
     return request.param
 

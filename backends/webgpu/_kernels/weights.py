@@ -108,7 +108,7 @@ def _scaled_matrix(parts: Sequence[Quantized], groups: int) -> Matrix:
         name: side_by_side(views, 4 if name == "b" else 1)
         for name, views in zip(("b", "scales", "zero_points"), fields, strict=False)
     }
-    parameters = {
+    parameters: Parameters = {
         "b_strides": _strides(reads["b"]),
         "scale_strides": _strides(reads["scales"]),
         "zero_point": first.zero_points if isinstance(first.zero_points, int) else 0,
