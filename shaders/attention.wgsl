@@ -48,7 +48,8 @@ fn fetch_{{ name }}(local: u32, key_head: vec2u, block: u32, end: u32) {
         let key = block + (local + {{ i }}u * INVOCATIONS) / (PARTS * {{ quads }}u);
         let column = (local + {{ i }}u * INVOCATIONS) % (PARTS * {{ quads }}u) * 4u;
         if (key < min(end, block + BLOCK)) & (column < {{ columns }}u) {
-            next_{{ name }}[{{ i }}] = {{ name }}_at(row_start({{ strides }}, key_head, key), column);
+            let start = row_start({{ strides }}, key_head, key);
+            next_{{ name }}[{{ i }}] = {{ name }}_at(start, column);
         }
     }
 #endfor
@@ -95,8 +96,9 @@ fn run(group: u32, local: u32) {
 
 #for q in key_quads
     var query{{ q }} = vec4f();
-    if 4u * (part * KEY_QUADS + {{ q }}u) < {{ width }}u {
-        query{{ q }} = queries_at(row_start(p.query_strides, head, row), 4u * (part * KEY_QUADS + {{ q }}u));
+    let first{{ q }} = 4u * (part * KEY_QUADS + {{ q }}u);
+    if first{{ q }} < {{ width }}u {
+        query{{ q }} = queries_at(row_start(p.query_strides, head, row), first{{ q }});
     }
 #endfor
 #for q in value_quads
@@ -140,7 +142,8 @@ fn run(group: u32, local: u32) {
 #for s in score_quads
         products{{ s }} = vec4f();
 #for other in range(shape.parts)
-        products{{ s }} += staged[PRODUCTS_START + {{ s }}u * INVOCATIONS + {{ other }}u * QUERIES + slot];
+        products{{ s }} +=
+            staged[PRODUCTS_START + {{ s }}u * INVOCATIONS + {{ other }}u * QUERIES + slot];
 #endfor
 #endfor
 #endif
@@ -198,7 +201,8 @@ fn run(group: u32, local: u32) {
 #for q in value_quads
         let column{{ q }} = 4u * (part * VALUE_QUADS + {{ q }}u);
         if column{{ q }} < {{ value_width }}u {
-            store_quad(start + column{{ q }}, {{ value_width }}u - column{{ q }}, sum{{ q }} * factor);
+            let count = {{ value_width }}u - column{{ q }};
+            store_quad(start + column{{ q }}, count, sum{{ q }} * factor);
         }
 #endfor
     }

@@ -22,7 +22,8 @@ fn run(group: u32, local: u32) {
     for (var first = 0u; first < p.splits; first += 8u) {
         var new_peak = peak;
 #for i in range(8)
-        let at{{ i }} = (line * p.splits + min(first + {{ i }}u, p.splits - 1u)) * 4u * (quads + 1u);
+        let split{{ i }} = min(first + {{ i }}u, p.splits - 1u);
+        let at{{ i }} = (line * p.splits + split{{ i }}) * 4u * (quads + 1u);
         let sum{{ i }} = quad_partials(at{{ i }} + column, 1u, 4u);
         let state{{ i }} = quad_partials(at{{ i }} + 4u * quads, 1u, 4u);
         new_peak = max(new_peak, state{{ i }}.x);

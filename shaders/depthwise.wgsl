@@ -59,13 +59,15 @@ fn run(group: u32, local: u32) {
         var weights{{ i }} = Weights();
         let tap{{ i }} = tap_at(window, reach_of(first + {{ i }}u));
         if tap{{ i }}.is_inside & (first + {{ i }}u < taps) {
-            value{{ i }} = quad_a(tap{{ i }}.pixel * p.channels + channel, 1u, p.channels - channel);
+            let at = tap{{ i }}.pixel * p.channels + channel;
+            value{{ i }} = quad_a(at, 1u, p.channels - channel);
             weights{{ i }} = fetch_weights(strip, first + {{ i }}u, taps);
         }
 #endfor
 #for i in range(batch)
         let row{{ i }} = unscaled_rows(weights{{ i }}, first + {{ i }}u)[0];
-        sum = fma(values_of(value{{ i }}), row{{ i }}{{ " * scales_of(weights%d)" % i if not coding }}, sum);
+#set scaling = "" if coding else " * scales_of(weights%d)" % i
+        sum = fma(values_of(value{{ i }}), row{{ i }}{{ scaling }}, sum);
 #endfor
     }
 #if coding

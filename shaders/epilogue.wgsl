@@ -1,5 +1,5 @@
-// Stores activation(product * scale * factors + bias + residual) * gate into [batch, batch, rows, columns].
-// No step has both a residual and a gate, so either is bound as the addend.
+// Stores activation(product * scale * factors + bias + residual) * gate into
+// [batch, batch, rows, columns]. No step has both a residual and a gate, so either is the addend.
 
 #do parameters(batches="vec2u", rows="u32", columns="u32")
 // Of the two batch axes, then of the rows.
@@ -65,7 +65,8 @@ fn bias_at(batch: vec2u, column: u32) -> vec4f {
 
 fn addend_at(batch: vec2u, row: u32, column: u32) -> vec4f {
     if (p.has_addend == 1u) & (row < p.rows) & (column < p.columns) {
-        return quad_addend(row_start(p.addend_strides, batch, row) + column, 1u, p.columns - column);
+        let at = row_start(p.addend_strides, batch, row) + column;
+        return quad_addend(at, 1u, p.columns - column);
     }
     return vec4f();
 }
@@ -77,7 +78,8 @@ fn store_result(
     if (row < p.rows) & (column < p.columns) {
         var scales = vec4f(p.scale);
 #if has_factors
-        scales *= quad_factors(row_start(p.factor_strides, batch, 0u) + column, 1u, p.columns - column);
+        let at = row_start(p.factor_strides, batch, 0u) + column;
+        scales *= quad_factors(at, 1u, p.columns - column);
 #endif
         let x = product * scales + bias{{ " + addend" if not is_gated }};
         let values = vec4f(activate(x.x), activate(x.y), activate(x.z), activate(x.w));

@@ -26,7 +26,8 @@ fn evaluate(
     {{ result }} = decode_{{ value }}(encode_{{ value }}(v{{ arguments[0] }}));
 #elif op == "quantize"
 #set x, scale, zero_point = arguments
-    {{ result }} = saturate_{{ value }}(rounded_quotient(v{{ x }}, v{{ scale }}) + f32(v{{ zero_point }}));
+    {{ result }} =
+        saturate_{{ value }}(rounded_quotient(v{{ x }}, v{{ scale }}) + f32(v{{ zero_point }}));
 #elif op == "cast"
     {{ result }} = {{ from_type }}_to_{{ type }}(v{{ arguments[0] }});
 #else

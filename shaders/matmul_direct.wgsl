@@ -26,5 +26,6 @@ fn run(group: u32, local: u32) {
         sum = multiply_add(values[{{ lane }}], rows[{{ lane }}] * scales_of(weights), sum);
 #endfor
     }
-    store_result(batch, row, column, 0u, sum, bias_at(batch, column), addend_at(batch, row, column));
+    let addend = addend_at(batch, row, column);
+    store_result(batch, row, column, 0u, sum, bias_at(batch, column), addend);
 }

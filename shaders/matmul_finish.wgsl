@@ -26,5 +26,6 @@ fn run(group: u32, local: u32) {
     let column = quad % row_quads * 4u;
     let row = quad / row_quads % p.rows;
     let batch = batch_of(quad / row_quads / p.rows);
-    store_result(batch, row, column, 0u, sum, bias_at(batch, column), addend_at(batch, row, column));
+    let addend = addend_at(batch, row, column);
+    store_result(batch, row, column, 0u, sum, bias_at(batch, column), addend);
 }

@@ -32,7 +32,8 @@ fn words_of(fetched: Fetched) -> vec4u {
 }
 
 fn paired_halves(low: vec4f, high: vec4f) -> vec4u {
-    return vec4u(packed_quad(vec4f(low.xy, high.xy).xzyw), packed_quad(vec4f(low.zw, high.zw).xzyw));
+    let first = packed_quad(vec4f(low.x, high.x, low.y, high.y));
+    return vec4u(first, packed_quad(vec4f(low.z, high.z, low.w, high.w)));
 }
 
 fn product_of(batch: vec2u, column: u32, sum: Quad) -> vec4f {

@@ -55,7 +55,7 @@ fn chunk_at(at: u32) -> vec4u {
 
 #include "matrices_b_rows.wgsl" if copies_b else "matrices_b_columns.wgsl"
 
-#set has_fetch = "true" if tile.rows * tile.chunks % invocations == 0 else "a_line(local, 0u) < ROWS"
+#set has_fetch = "a_line(local, 0u) < ROWS" if tile.rows * tile.chunks % invocations else "true"
 var<private> a_rows: array<Row, {{ a_fetches | length }}>;
 var<private> next_a: array<Fetched, {{ a_fetches | length }}>;
 
@@ -87,7 +87,8 @@ fn a_matrix(row: u32, k: u32) -> Left {
     return subgroupMatrixLoad<Left, row_major>(&staged, at, PITCH * PARTS);
 }
 
-@compute @workgroup_size(INVOCATIONS) {{ "@subgroup_size(SUBGROUP_SIZE) " if shape.size_varies }}fn main(
+#set sizing = "@subgroup_size(SUBGROUP_SIZE) " if shape.size_varies else ""
+@compute @workgroup_size(INVOCATIONS) {{ sizing }}fn main(
     @builtin(workgroup_id) id: vec3u,
     @builtin(num_workgroups) grid: vec3u,
     @builtin(subgroup_id) subgroup: u32,
@@ -168,7 +169,8 @@ fn run(group: u32, subgroup: u32, lane: u32) {
 #for i in quads
         let sum{{ i }} = chunk_at(own_start + line{{ i }} * (OWN_QUADS + 1u) + quad{{ i }});
         let product{{ i }} = product_of(batch, column{{ i }}, bitcast<Quad>(sum{{ i }}));
-        store_result(batch, row{{ i }}, column{{ i }}, 0u, product{{ i }}, bias{{ i % strips }}, addend{{ i }});
+        store_result(batch, row{{ i }}, column{{ i }}, 0u, product{{ i }},
+            bias{{ i % strips }}, addend{{ i }});
 #endfor
     }
 }

@@ -50,7 +50,7 @@ fn put_b(local: u32, start: u32, first: u32) {
         let place = b_place(local, {{ i }}u);
         let words = b_words(next_b[{{ i }}], first + place.x * CHUNK_TERMS);
 #for c in range(4)
-        let column{{ c }} = vec4u({% for word in range(4) %}words[{{ word }}][{{ c }}], {% endfor %});
+        let column{{ c }} = vec4u({% for w in range(4) %}words[{{ w }}][{{ c }}], {% endfor %});
         put(start + (4u * place.y + {{ c }}u) * PITCH + place.x, column{{ c }});
 #endfor
     }

@@ -1,4 +1,4 @@
-// B for matmul_matrices.wgsl, where it is an aligned float16 tensor whose rows are copied as they are.
+// B for matmul_matrices.wgsl, where it is an aligned float16 tensor whose rows are only copied.
 
 #do parameters(b_strides="vec4u")
 {{ access.declare(5, "b", "read", "vec4u") }}

@@ -20,8 +20,8 @@ fn run(group: u32, local: u32) {
     let update = load_updates(index);
     var seen = atomicLoad(&output[at]);
     loop {
-        let combined = encode_{{ type }}({{ operation }}_{{ type }}(decode_{{ type }}(seen), update));
-        let attempt = atomicCompareExchangeWeak(&output[at], seen, combined);
+        let combined = {{ operation }}_{{ type }}(decode_{{ type }}(seen), update);
+        let attempt = atomicCompareExchangeWeak(&output[at], seen, encode_{{ type }}(combined));
         if attempt.exchanged {
             return;
         }

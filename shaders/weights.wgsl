@@ -2,7 +2,7 @@
 // holds neighbours along the inner dimension, so a quad of words decodes to a few rows of quads.
 //
 // The kernel sets `run`, the number of rows that it takes at once, from a multiple of that number.
-// Fetching is apart from decoding, so that a kernel can do other work while the loads are in flight.
+// Fetching is apart from decoding, so that a kernel can work while the loads are in flight.
 
 #set per_word = 32 // format.bits
 #set words = range([run // per_word, 1] | max)
@@ -104,7 +104,7 @@ fn unscaled_rows(weights: Weights, k: u32) -> array<vec4f, {{ run }}> {
 #for row in range(run)
 #set word = "word%d" % (row // per_word)
 #if format.bits == 16
-        vec4f({% for lane in "xyzw" %}halves_of({{ word }}.{{ lane }})[{{ row % 2 }}], {% endfor %}),
+        vec4f({% for c in "xyzw" %}halves_of({{ word }}.{{ c }})[{{ row % 2 }}], {% endfor %}),
 #else
         centred_codes({{ word }}, {{ row % per_word * format.bits }}u, {{ format.bits }}u, zeros),
 #endif

@@ -24,10 +24,6 @@ _DISPATCHES_PER_UNIFORM = 4096
 def plan_graph(graph: Graph, limits: Limits, *, checked: bool = False) -> Plan:
     """A checked plan has guard bytes around the tensors that its kernels write."""
     program = compile_graph(graph, partial(has_kernel, limits))
-    return plan_program(program, limits, checked=checked)
-
-
-def plan_program(program: Program, limits: Limits, *, checked: bool = False) -> Plan:
     dispatches = dispatches_for(program, limits)
     overruns = []
     if checked:

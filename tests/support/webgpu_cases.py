@@ -125,6 +125,13 @@ def rms_norm(builder, x):
     return x / builder.sqrt(mean + 1e-6) * builder.constant(normal(x.shape[1]))
 
 
+def scaled_columns(builder, x):
+    """Batch norm of a float16 product, whose factors cannot be folded into the weights."""
+    product = x @ halves(builder, 70, 260)
+    mean, variance = (builder.constant(it) for it in normal(2, 260) ** 2 + 1)
+    return builder.batch_normalization(product, mean, variance)
+
+
 def embedding(builder, indices):
     return builder.gather(blocks(builder, "uint4", 50, 64, 32), indices)
 
@@ -135,6 +142,7 @@ def bytes_image(channels):
 
 CASES = {
     "float16 row": Case(["matvec"], times(halves, 35, 131), (normal(1, 131),)),
+    "float16 with factors": Case(["matvec"], scaled_columns, (normal(2, 70),)),
     "4-bit rows": Case(
         ["matvec"], times(blocks, "uint4", 36, 192, 32, symmetric=True), (normal(2, 192),)
     ),

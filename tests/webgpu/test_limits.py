@@ -5,6 +5,7 @@ import pytest
 
 import nnapi
 from support.webgpu import backend_of, build, check, integers, normal, plain_device
+from support.webgpu_cases import blocks, times
 
 BINDING_BYTES = 4096
 
@@ -61,6 +62,8 @@ OVERSIZED = {
         normal(2, 300),
         TABLE,
     ),
+    "4-bit weights": (times(blocks, "uint4", 203, 96, 32), normal(2, 96)),
+    "4-bit table": (lambda b, i: b.gather(blocks(b, "uint4", 203, 96, 32), i), integers(203, 9)),
     "conv": (lambda b, x: conv(b, x, padding=[2, 2, 1, 1], dilations=[2, 1]), normal(2, 70, 8, 4)),
     "conv strided": (lambda b, x: conv(b, x, strides=[3, 1]), normal(1, 90, 8, 4)),
     "conv transposed": (conv_transpose, normal(1, 50, 8, 4)),

@@ -115,7 +115,6 @@ class _Costs(NamedTuple):
 
 
 _SMALL = Tile(16, 32, 64, down=4, across=8, slices=8)
-_TINY = Tile(16, 16, 16, down=16, across=4)  # which a software adapter compiles soonest
 _SQUARE = Tile(64, 64, 16, down=8, across=16)
 _WIDE = Tile(32, 128, 16, down=4, across=32)
 TILES = {
@@ -134,6 +133,8 @@ INTEGER_TILES = {
     _SQUARE: _Costs(1.15, 1.0, 0.4),
     _WIDE: _Costs(0.8, 1.0, 0.43),
 }
+# A software adapter spends most of a small product's time compiling it.
+_SOFTWARE_TILES = {Tile(16, 16, 16, down=16, across=4): _Costs(0.07, 0.39, 0.06)}
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FINISH_COST = 4.0  # of the dispatch that adds up the splits
 _PARTIAL_COST = 3e-6  # of each element that it reads
@@ -146,10 +147,9 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
     if limits.is_software and product.multiplications > _SOFTWARE_THRESHOLD:
         # Two tiles are few to compile, and a CPU gains nothing from splits.
         return _tiling(product, _SQUARE if product.rows > _SMALL.rows else _SMALL, 1)
-    tiles = [_TINY] if limits.is_software else _costs_for(product)
     tilings = [
         _tiling(product, tile, splits)
-        for tile in tiles
+        for tile in _costs_for(product, limits)
         if tile.workgroup_bytes <= limits.workgroup_bytes
         for splits in ([1] if product.is_integer else _SPLITS)
         if splits == 1 or splits * 16 * product.quads <= limits.binding_bytes
@@ -157,7 +157,9 @@ def choose_tiling(product: Product, limits: Limits) -> Tiling:
     return min(tilings, key=lambda tiling: _estimate(product, tiling, limits))
 
 
-def _costs_for(product: Product) -> dict[Tile, _Costs]:
+def _costs_for(product: Product, limits: Limits) -> dict[Tile, _Costs]:
+    if limits.is_software:
+        return _SOFTWARE_TILES
     if product.is_integer:
         return INTEGER_TILES
     return {32: TILES, 16: _HALF_TILES}.get(product.bits, CODED_TILES)
@@ -169,7 +171,7 @@ def _tiling(product: Product, tile: Tile, splits: int) -> Tiling:
 
 
 def _estimate(product: Product, tiling: Tiling, limits: Limits) -> float:
-    costs, grid = _costs_for(product).get(tiling.tile, TILES[_SMALL]), tiling.grid(product)
+    costs, grid = _costs_for(product, limits)[tiling.tile], tiling.grid(product)
     rounds, splits = tiling.inner_per_split // tiling.tile.depth // product.terms_per_word, grid[3]
     turns = ceil_div(math.prod(grid), limits.processors)
     time = rounds * costs.latency + turns * (rounds * costs.round + costs.workgroup)
