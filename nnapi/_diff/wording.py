@@ -194,6 +194,6 @@ def _baseline_conclusion(it: BaselineReport) -> Iterator[str]:
     yield f"Against {it.model}, the outputs {found}{harm}."
     if it.nodes_to_exclude:
         layers = counted(len(it.nodes_to_exclude), "layer")
-        yield f"Keep the {layers} below in float32: a run so gives {decibels(it.restored_snr)}."
+        yield f"Keep the {layers} below in float32: that gives {decibels(it.restored_snr)}."
     elif harm:
         yield "The error is slight, or spread so thinly that no few layers are worth restoring."

@@ -68,17 +68,20 @@ def compare_with_baseline(
         key=lambda it: (-(it[1].harm_ratio or 0), -it[1].local.ratio, it[1].position),
     )
     snr = decibels(_total({name: errors[name] for name in _decisive(errors)}))
-    kept = _worth_keeping([it for _, it in ranked]) if snr < _GOOD_ENOUGH else ()
-    restored: dict[str, Noise] = defaultdict(Noise)
-    for done, sample in enumerate(samples if kept else ()):
-        progress("baseline: with layers restored", done, len(samples))
-        if len(samples) > 1:
-            _, matching, outputs = _matched(model, baseline, sample, context)
-        results = run_restored(matching, context, kept, set(outputs.values()))
-        for output in _decisive(outputs):
-            restored[output].add(matching.wide[outputs[output]], results[outputs[output]])
-    restored_snr = decibels(_total(restored)) if kept else None
-    helps = restored_snr is not None and restored_snr > snr + _LEAST_GAIN
+    kept: tuple[str, ...] = ()
+    restored_snr = None
+    for labels in _candidates([it for _, it in ranked]) if snr < _GOOD_ENOUGH else ():
+        restored: dict[str, Noise] = defaultdict(Noise)
+        for done, sample in enumerate(samples):
+            progress("baseline: with layers restored", done, len(samples))
+            if len(samples) > 1:
+                _, matching, outputs = _matched(model, baseline, sample, context)
+            results = run_restored(matching, context, labels, set(outputs.values()))
+            for output in _decisive(outputs):
+                restored[output].add(matching.wide[outputs[output]], results[outputs[output]])
+        if (gives := decibels(_total(restored))) > snr + _LEAST_GAIN:
+            kept, restored_snr = labels, gives
+            break
     return BaselineReport(
         model=name,
         matched=len(matching.pairs),
@@ -87,8 +90,8 @@ def compare_with_baseline(
         outputs={key: OutputError(it.snr, it.cosine, it.scaled) for key, it in errors.items()},
         snr=snr,
         worst=tuple(_layer(*it) for it in ranked),
-        nodes_to_exclude=kept if helps else (),
-        restored_snr=restored_snr if helps else None,
+        nodes_to_exclude=kept,
+        restored_snr=restored_snr,
         max_output_error=limit,
     )
 
@@ -164,15 +167,19 @@ def _total(errors: Mapping[str, Noise]) -> float:
     return sum(it.ratio for it in errors.values()) / max(len(errors), 1)
 
 
-def _worth_keeping(ranked: list[_Tally]) -> tuple[str, ...]:
-    """All that overflow, or else the fewest that do half of the harm."""
+def _candidates(ranked: list[_Tally]) -> Iterator[tuple[str, ...]]:
+    """All that overflow, or else the fewest that do half of the harm.
+
+    Errors can offset each other, so that those gain nothing. The next to try is the worst few.
+    """
     narrowed = [it for it in ranked if it.is_narrowed and it.harm_ratio]
-    ruined = [it for it in narrowed if it.local.ratio == math.inf]
-    if ruined:
-        return tuple(dict.fromkeys(it.label for it in ruined))
-    harms = np.cumsum([it.harm_ratio or 0 for it in narrowed])
-    count = min(int(np.searchsorted(harms, harms[-1] / 2)) + 1, _MOST_KEPT) if narrowed else 0
-    return tuple(dict.fromkeys(it.label for it in narrowed[:count]))
+    if ruined := [it.label for it in narrowed if it.local.ratio == math.inf]:
+        yield tuple(dict.fromkeys(ruined))
+    elif narrowed:
+        harms = np.cumsum([it.harm_ratio or 0 for it in narrowed])
+        most = min(len(narrowed), _MOST_KEPT)
+        for count in sorted({min(int(np.searchsorted(harms, harms[-1] / 2)) + 1, most), most}):
+            yield tuple(dict.fromkeys(it.label for it in narrowed[:count]))
 
 
 def _layer(tensor: str, it: _Tally) -> Layer:
