@@ -11,8 +11,9 @@ fn {{ name }}_{{ type }}({{ operands }}) -> u32 { return u32(a {{ operator }} b)
 fn min_{{ type }}({{ operands }}) -> {{ type }} { return min(a, b); }
 fn max_{{ type }}({{ operands }}) -> {{ type }} { return max(a, b); }
 fn div_{{ type }}({{ operands }}) -> {{ type }} { return select(a / b, 0, b == 0); }
-fn neg_{{ type }}(x: {{ type }}) -> {{ type }} { return 0 - x; }
-fn abs_{{ type }}(x: {{ type }}) -> {{ type }} { return abs(x); }
+// Hidden from the driver: under Dawn, NVIDIA's drops an `abs` that a `max` and a `min` follow.
+fn neg_{{ type }}(x: {{ type }}) -> {{ type }} { return (0 - x) ^ {{ type }}(hidden_zero()); }
+fn abs_{{ type }}(x: {{ type }}) -> {{ type }} { return abs(x) ^ {{ type }}(hidden_zero()); }
 #endfor
 
 fn pow_uint32(base: u32, power: u32) -> u32 {

@@ -12,6 +12,7 @@ from support.graphs import affine
 from support.webgpu import backend_of, build, check, kernels_of, normal
 from support.webgpu_matrix_cases import MATRIX_CASES, half
 
+TILES = [*matrices.MATRIX_TILES, matrices.DEEP_MATRIX_TILE, matrices.INTEGER_MATRIX_TILE]
 ONES = np.ones((2, 3), np.float32)
 
 
@@ -27,7 +28,7 @@ def dawn():
         yield context
 
 
-@pytest.fixture(params=[*matrices.MATRIX_TILES, matrices.INTEGER_MATRIX_TILE], ids=str)
+@pytest.fixture(params=TILES, ids=str)
 def each_tile(request, dawn, monkeypatch):
     """A software adapter has one tile of its own, which takes the place of the first."""
     tile, limits = request.param, backend_of(dawn)._limits
@@ -57,6 +58,14 @@ def test_a_float16_product_needs_no_conversion_around_it(dawn):
 
 def test_float32_is_never_narrowed(dawn):
     assert "matrices" not in check(dawn, lambda b, x, y: x @ y, normal(16, 16), normal(16, 12))[0]
+
+
+@pytest.mark.parametrize("op", ["abs", "neg"])
+def test_a_clamp_keeps_the_change_of_sign_before_it(dawn, op):
+    def clamped(builder, x):
+        return builder.clamp(getattr(builder, op)(x), min_value=0, max_value=2**31 - 1)
+
+    check(dawn, clamped, np.arange(-9, 9, dtype=np.int32))
 
 
 def test_dawn_and_wgpu_work_in_one_process(dawn):

@@ -54,6 +54,8 @@ MATRIX_TILES = (
     MatrixTile(64, 64, 8, down=2, across=2),
     MatrixTile(32, 32, 16, down=2, across=2),
 )
+# In place of the two largest, where B is a tensor whose rows are only copied.
+DEEP_MATRIX_TILE = MatrixTile(128, 128, 8, down=2, across=2)
 # Quantizing the input takes more registers, and with smaller tiles more time than matrices save.
 INTEGER_MATRIX_TILE = MatrixTile(128, 256, 4, down=2, across=4)
 SOFTWARE_TILE = MatrixTile(16, 32, 4, down=2, across=4)  # Mesa compiles larger ones very slowly
@@ -67,7 +69,8 @@ def choose_matrices(product: Product, limits: Limits) -> tuple[MatrixShape, Matr
         return None
     if limits.is_software:
         return (shape, SOFTWARE_TILE) if SOFTWARE_TILE.fits(shape, limits) else None
-    for tile in [INTEGER_MATRIX_TILE] if product.is_integer else MATRIX_TILES:
+    tiles = (DEEP_MATRIX_TILE, *MATRIX_TILES[2:]) if product.bits == 32 else MATRIX_TILES
+    for tile in [INTEGER_MATRIX_TILE] if product.is_integer else tiles:
         is_enough = math.prod(tile.grid(product)) >= limits.processors
         is_filled = 2 * product.rows > tile.rows and 2 * product.columns > tile.columns
         if ((is_enough and is_filled) or tile is MATRIX_TILES[-1]) and tile.fits(shape, limits):
