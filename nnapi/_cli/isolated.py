@@ -63,7 +63,10 @@ class _Held:
         if self.stops != worker.stops:
             raise WorkerDiedError("the process that held a graph or a tensor has died")
         try:
-            return worker.call(remote.on_timeline, work, self.number, *arguments, answer=self._read)
+            result: T = worker.call(
+                remote.on_timeline, work, self.number, *arguments, answer=self._read
+            )
+            return result
         except (BackendLostError, InvalidStateError) as loss:  # a new process has a new context
             worker.stop()
             raise WorkerDiedError(str(loss)) from None

@@ -188,7 +188,7 @@ def _places_by_label(saved: Sequence[Mapping[str, Any]], subject: Subject) -> di
         there[entry["label"]].append(position)
     for node in subject.graph.nodes:
         here[node.label].append(node)
-    named, places, unchanged = {value for _, value in subject.tensors}, {}, 0
+    named, places, unchanged = {value for _, value in subject.tensors}, dict[Node, int](), 0
     for label, nodes in here.items():
         entries, last = [saved[it] for it in there[label]], nodes[-1]
         if [(it["op"], it["outputs"]) for it in entries] == [_signature(it) for it in nodes]:

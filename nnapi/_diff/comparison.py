@@ -71,7 +71,8 @@ def diff(
     the layers by what they cost, and compares only the backends that are named. `float16` asks
     which tensors would overflow or vanish in that type.
     """
-    samples = inputs if isinstance(inputs, list | tuple) else [{} if inputs is None else inputs]
+    given: Any = {} if inputs is None else inputs
+    samples = given if isinstance(given, list | tuple) else [given]
     for it in samples or [inputs]:
         if not isinstance(it, Mapping):
             raise TypeError(f"expected a mapping of names to arrays, got {type(it).__name__}")

@@ -62,12 +62,16 @@ def layer_chart(layers: Sequence[Layer], kept: Collection[str]) -> Chart:
     return chart._replace(dots=[it._replace(position=ordered[it.position][0]) for it in chart.dots])
 
 
+def _held(before: float, level: float) -> float:
+    return level if level > _NOTHING else before
+
+
 def _chart(
     points: Iterable[tuple[int, str, float, float]], count: int, is_marked: Callable[[int], bool]
 ) -> Chart:
     """The line holds its level at a node that is exact, such as one that computes a mask."""
     dots: dict[object, Dot] = {}
-    columns, levels = [], []
+    columns, levels = list[float](), list[float]()
     for position, name, local, accumulated in points:
         x = round(WIDTH * (position + 0.5) / count, 1)
         dot = Dot(x, height(local), position, name, local, is_marked(position))
@@ -75,7 +79,7 @@ def _chart(
         dots[key] = max(dots.get(key, dot), dot, key=lambda it: it.error)
         columns.append(x)
         levels.append(accumulated)
-    held = accumulate(levels, lambda before, level: level if level > _NOTHING else before)
+    held = accumulate(levels, _held)
     line: dict[int, tuple[float, float]] = {}
     for x, y in zip(columns, map(height, held), strict=True):
         line[round(x)] = min(line.get(round(x), (x, y)), (x, y), key=lambda it: it[1])

@@ -110,7 +110,7 @@ class FileCheck:
     ) -> BackendReport:
         """Run what each of the file's nodes became, on the file's own values of its inputs."""
         source, names = self._source, {value: name for name, value in self._named.items()}
-        records, faults, inexact = [], {}, []
+        records, faults, inexact = [], dict[tuple[Node, ...], Fault](), []
         pieces = (source.piece_for(it) for it in source.producers if it in names)
         for done, (piece, results) in enumerate(source.run_each(self._plain, pieces)):
             progress(NAME, done, len(names))

@@ -61,7 +61,7 @@ def _position(trace: Trace, value: Value) -> int:
 
 
 def _is_hidden(trace: Trace, node: Node) -> bool:
-    pending, seen = list(node.outputs), set()
+    pending, seen = list(node.outputs), set[Value]()
     while pending:
         for reader in filter(None, trace.readers[pending.pop()]):
             spoilt = [it for it in reader.outputs if it not in seen and severity(trace[it])]

@@ -117,11 +117,13 @@ class Parts:
         model = onnx.load(self._path, "protobuf")
         for declarations in (model.graph.input, model.graph.output, model.graph.value_info):
             del declarations[:]
+        shapes = {name: it.shape for name, it in self._known.items()}
+        shapes |= {name: it.shape for name, it in self._inputs.items()}
         model.graph.value_info.extend(
             helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(self._types[name]), it.shape
+                name, helper.np_dtype_to_tensor_dtype(self._types[name]), shape
             )
-            for name, it in {**self._known, **self._inputs}.items()
+            for name, shape in shapes.items()
         )
         return Extractor(model)
 

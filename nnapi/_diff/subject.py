@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -30,7 +30,8 @@ class HostOperator:
     position: int  # of the first node after it
 
 
-class Stages(NamedTuple):
+@dataclass(frozen=True)
+class Stages:
     count: int
     host_operators: tuple[HostOperator, ...]
     outputs: Mapping[str, Array]  # the model's, from the run that gave each stage its inputs

@@ -27,8 +27,6 @@ from nnapi._diff.wording import (
 )
 from nnapi._text import printable
 
-__all__ = ["describe_difference", "summarise"]
-
 _FINDINGS_SHOWN = 8
 _ROWS_SHOWN = 10
 

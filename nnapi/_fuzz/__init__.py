@@ -8,9 +8,9 @@ from nnapi._api.context import MLContext
 from nnapi._diff.listing import listing
 from nnapi._diff.measure import measure, worst
 from nnapi._diff.shrink import shrink
-from nnapi._diff.summary import describe_difference
 from nnapi._diff.tolerance import Judge
 from nnapi._diff.trace import BackendFailure, Piece
+from nnapi._diff.wording import describe_difference
 from nnapi._fuzz.generator import random_trace
 
 

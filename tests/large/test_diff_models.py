@@ -1,10 +1,4 @@
-"""The diff on published models: no false alarm, and the right layers named.
-
-Those that need PyTorch to make are read from the folder `NNAPI_MODELS`: see docs/quantized.md.
-"""
-
-import os
-from pathlib import Path
+"""The diff on published models: no false alarm, and the right layers named."""
 
 import numpy as np
 import pytest
@@ -15,17 +9,6 @@ import nnapi
 from support.real_models import session_for
 
 TOKENS = quantized.tokens(2, 16)
-
-
-@pytest.fixture(scope="session")
-def folder(request):
-    return Path(os.environ.get("NNAPI_MODELS") or request.config.cache.mkdir("models"))
-
-
-def exported(folder, name):
-    if not (folder / name).exists():
-        pytest.skip(f"{name} takes PyTorch to make, and is not in NNAPI_MODELS")
-    return folder / name
 
 
 @pytest.mark.parametrize("form", ["float32", "float16", "4bit-accuracy4", "qdq", "optimised"])

@@ -3,35 +3,15 @@
 Those that need PyTorch to make are read from the folder `NNAPI_MODELS`: see docs/quantized.md.
 """
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 import quantized
 
 import nnapi
 from support.operator_cases import CASES, check
-from support.real_models import decode_alike, distance, session_for
+from support.real_models import decode_alike, distance, exported, session_for
 
 EXACT, FLOAT16 = 1e-4, 5e-3
-
-
-@pytest.fixture(scope="session")
-def folder(tmp_path_factory):
-    return Path(os.environ.get("NNAPI_MODELS") or tmp_path_factory.mktemp("models"))
-
-
-@pytest.fixture(scope="module")
-def wasm():
-    with nnapi.create_context("wasm") as context:
-        yield context
-
-
-def exported(folder, name):
-    if not (folder / name).exists():
-        pytest.skip(f"{name} takes PyTorch to make, and is not in NNAPI_MODELS")
-    return folder / name
 
 
 def first_outputs(path, context, inputs):

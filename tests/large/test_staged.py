@@ -4,9 +4,7 @@ The detectors need PyTorch to make, with benchmarks/export_detectors.py. They ar
 folder `detectors` in `NNAPI_MODELS`.
 """
 
-import os
 import wave
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,13 +14,7 @@ from huggingface_hub import hf_hub_download
 
 import nnapi
 from support.processes import python
-from support.real_models import distance, session_for
-
-
-@pytest.fixture(scope="module")
-def wasm():
-    with nnapi.create_context("wasm", threads=1) as context:
-        yield context
+from support.real_models import distance, exported, session_for
 
 
 def test_piper_with_its_noise_off(wasm):
@@ -43,10 +35,8 @@ def test_the_example_writes_speech(tmp_path):
 
 
 @pytest.mark.parametrize("name", staged.DETECTORS)
-def test_a_detector_finds_the_same_objects(wasm, name):
-    path = Path(os.environ.get("NNAPI_MODELS", ""), "detectors", f"{name}.onnx")
-    if not path.exists():
-        pytest.skip(f"{path} has not been exported")
+def test_a_detector_finds_the_same_objects(wasm, folder, name):
+    path = exported(folder, f"detectors/{name}.onnx")
     model, reference, random = (
         nnapi.load_onnx(path, wasm),
         session_for(path),

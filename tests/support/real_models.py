@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 
 import nnapi
 
@@ -43,3 +44,9 @@ def decode_alike(path, context, prompt, *, heads, head_size, tolerance):
             for outputs in results
         ]
         tokens, start = expected["logits"][:, -1:].argmax(-1), end
+
+
+def exported(folder, name):
+    if not (folder / name).exists():
+        pytest.skip(f"{name} takes PyTorch to make, and is not in NNAPI_MODELS")
+    return folder / name
