@@ -33,7 +33,7 @@ def create_context(
     """Open "webgpu", "wasm", "onnxruntime", "browser" or a registered backend.
 
     "auto" takes a hardware GPU if there is one and `accelerated` allows it, else WASM. A wgpu
-    `device` or an `adapter` or `variant="dawn"` implies "webgpu", and the `variant` of a WASM binary
+    `device`, an `adapter` or `variant="dawn"` implies "webgpu", and the `variant` of a WASM binary
     implies "wasm". The browser's `variant` is "webgpu", "wasm" or "webnn".
     `adapter`, by default NNAPI_ADAPTER, is an index or part of a name that `nnapi info` lists.
     `threads` limits the backends that run on the CPU. `checked`, or NNAPI_CHECKED=1, gives up speed

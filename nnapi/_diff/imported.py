@@ -22,7 +22,7 @@ from nnapi._diff.tolerance import Judge
 from nnapi._diff.trace import Piece, Trace
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array, numpy_type
-from nnapi._graph.graph import Value
+from nnapi._graph.graph import Node, Value
 from nnapi._onnx.host import RANDOM_OPERATORS
 
 NAME = "ONNX file"
