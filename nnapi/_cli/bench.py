@@ -20,6 +20,8 @@ _COLUMNS = {
     "p10_ms": ">10% ms",
     "p90_ms": ">90% ms",
     "peak_memory_mib": ">peak MiB",
+    "prompt_tokens_per_second": ">prompt tokens/s",  # of a decoder
+    "decoding_tokens_per_second": ">decoding tokens/s",
 }
 
 
@@ -66,10 +68,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json({"backends": results, "unavailable": unavailable})
         return 0
+    columns = {key: it for key, it in _COLUMNS.items() if all(key in r for r in results.values())}
     print_table(
-        ["backend", *_COLUMNS.values(), ">runs"],
+        ["backend", *columns.values(), ">runs"],
         [
-            [backend, *(f"{it[key]:.2f}" for key in _COLUMNS), it["runs"]]
+            [backend, *(f"{it[key]:.2f}" for key in columns), it["runs"]]
             for backend, it in results.items()
         ],
     )

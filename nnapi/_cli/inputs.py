@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nnapi._cli.options import seed_number
+from nnapi._cli.options import positive_integer, seed_number
 from nnapi._graph.data_types import Array
 from nnapi._onnx import OnnxModel
+from nnapi._onnx.generation import inputs_at
 from nnapi._onnx.sample_inputs import complete_inputs
+
+_PROMPT = 16  # tokens before those that --step counts
 
 
 def _dimension(text: str) -> tuple[str, int]:
@@ -43,9 +46,18 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=seed_number, default=0, help="for those values, and for random operators"
     )
+    parser.add_argument(
+        "--step",
+        type=positive_integer,
+        help="of a decoder: take the inputs of that token after a seeded prompt, with its cache",
+    )
 
 
 def read_inputs(model: OnnxModel, arguments: argparse.Namespace) -> dict[str, Array]:
+    if arguments.step:
+        if arguments.input or arguments.dim:
+            raise ValueError("--step makes every input, so it takes no --input or --dim")
+        return inputs_at(model, arguments.step, _PROMPT, arguments.seed)
     given: dict[str, Array] = {}
     for option in arguments.input:
         for name, array in _arrays(option, list(model.inputs)):

@@ -16,6 +16,7 @@ from nnapi._cli.inputs import read_inputs
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import describe_nodes
 from nnapi._onnx import OnnxModel, load_onnx
+from nnapi._onnx.generation import PROMPT, TOKENS, is_text_decoder, timed_steps, token_steps
 from nnapi._onnx.stages.trace import HostStep, Step
 
 T = TypeVar("T")
@@ -82,9 +83,24 @@ def _profile(model: OnnxModel, inputs: Mapping[str, Array], runs: int) -> list[d
     return list(lines.values())
 
 
+def _tokens_per_second(model: OnnxModel) -> dict[str, float]:
+    """Of a stream, once it has its graphs."""
+    with model.stream() as stream:
+        for count in (2, 1 + TOKENS):
+            stream.reset()
+            prompt, *tokens = timed_steps(stream.run, token_steps(stream.inputs, PROMPT), count)
+    return {
+        "prompt_tokens_per_second": PROMPT / prompt,
+        "decoding_tokens_per_second": len(tokens) / sum(tokens),
+    }
+
+
 def measure(context: MLContext, arguments: argparse.Namespace) -> dict[str, Any]:
     """Later stages are built as the first run reaches them, and that time counts as building."""
     model, load_ms = _timed(lambda: load_onnx(arguments.model, context))
+    is_generating = is_text_decoder(model) and not (arguments.input or arguments.dim)
+    if is_generating:  # then a run is one token
+        arguments = argparse.Namespace(**vars(arguments) | {"step": arguments.step or 1})
     given = read_inputs(model, arguments)
 
     def run_once() -> float:
@@ -107,6 +123,8 @@ def measure(context: MLContext, arguments: argparse.Namespace) -> dict[str, Any]
         "peak_memory_mib": _peak_memory_bytes() / 2**20,
         "info": context.info,
     }
+    if is_generating:
+        result |= _tokens_per_second(model)
     if arguments.profile:
         runs = min(len(times), _MAX_PROFILE_RUNS)
         result["profile"] = _profile(model, given, runs)

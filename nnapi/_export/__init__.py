@@ -6,6 +6,7 @@ from pathlib import Path
 from nnapi._api.graph import MLGraph
 from nnapi._export.formats import FORMATS
 from nnapi._export.sizes import Dims, size_of_graph, sizes_of_model
+from nnapi._export.streams import is_decoder, streaming
 from nnapi._export.writer import Summary, write_export
 from nnapi._onnx.model import OnnxModel
 from nnapi._onnx.source import Source
@@ -22,6 +23,9 @@ def export(
 
     `dims` lists the sizes to export for each of a model's symbolic sizes; a batch size is 1 unless
     given. An earlier export in the folder is replaced, and other files there are left alone.
+
+    A decoder is exported for `model.stream()`. Its `dims` are optional: the `capacity`, and the
+    most new tokens that each of its plans takes in one step.
     """
     export_with_summary(model_or_graph, folder, dims, format)
 
@@ -35,6 +39,7 @@ def export_with_summary(
     if format_name not in list(FORMATS):
         raise TypeError(f"format is {format_name!r}; choose from {', '.join(FORMATS)}")
     target, kind = Path(folder).resolve(), FORMATS[format_name]
+    stream = None
     if isinstance(subject, MLGraph):
         if dims:
             raise TypeError("a graph's shapes are fixed, so dims= is for ONNX models only")
@@ -44,5 +49,8 @@ def export_with_summary(
             subject._translator if isinstance(subject, OnnxModel) else Translator.read(subject)
         )
         name = Path(translator.source.name).name  # the page is public, and the path may not be
-        sizes = sizes_of_model(translator, {} if dims is None else dims, kind.extensions)
-    return write_export(name, sizes, target, kind)
+        dims = {} if dims is None else dims
+        if is_decoder(translator, dims):
+            stream = streaming(translator, dims, kind.extensions)
+        sizes = [stream.first] if stream else sizes_of_model(translator, dims, kind.extensions)
+    return write_export(name, sizes, target, kind, stream)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from importlib import resources
 from typing import NamedTuple
 
@@ -25,13 +26,15 @@ class Format(NamedTuple):
 
 
 def _plan_webgpu(graph: Graph, identify: Identify) -> Json:
-    plan = webgpu.plan_graph(graph, DEFAULT_LIMITS)
+    """The runtime copies tensors in and out of this backend, so nothing is updated in place."""
+    plan = webgpu.plan_graph(replace(graph, in_place={}), DEFAULT_LIMITS)
     return {"plan": describe_plan(graph, plan, identify), "steps": _step_names(plan.launches)}
 
 
 def _plan_wasm(graph: Graph, identify: Identify) -> Json:
     plan = wasm.plan_graph(graph)
-    return {"plan": describe_plan(graph, plan, identify), "steps": _step_names(plan.steps)}
+    planned = {"plan": describe_plan(graph, plan, identify), "steps": _step_names(plan.steps)}
+    return planned | {"isInPlace": bool(graph.in_place)}
 
 
 def _plan_webnn(graph: Graph, identify: Identify) -> Json:

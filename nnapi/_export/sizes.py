@@ -86,10 +86,10 @@ def _choices(axes: Mapping[str, list[list[str]]], dims: Dims) -> dict[str, list[
             f"give the sizes to export for {', '.join(map(repr, missing))}, "
             f"with dims= or --dim {missing[0]}=SIZE[,SIZE]"
         )
-    return {symbol: _sizes(symbol, dims.get(symbol, 1)) for symbol in is_batch}
+    return {symbol: listed_sizes(symbol, dims.get(symbol, 1)) for symbol in is_batch}
 
 
-def _sizes(symbol: str, given: int | Iterable[int]) -> list[int]:
+def listed_sizes(symbol: str, given: int | Iterable[int]) -> list[int]:
     sizes = list(given) if isinstance(given, Iterable) else [given]
     if not sizes or not all(isinstance(size, Integral) and size >= 0 for size in sizes):
         raise TypeError(f"the sizes of {symbol!r} must be whole numbers, not {given!r}")

@@ -14,7 +14,9 @@ from nnapi._export.folder import Draft, drafting
 from nnapi._export.formats import Format
 from nnapi._export.reference import write_reference
 from nnapi._export.sizes import Size
+from nnapi._export.streams import Streaming, stored
 from nnapi._export.weights import Weights
+from nnapi._graph.graph import Graph
 from nnapi._onnx.translator import StaticGraph
 from nnapi._text import printable, strict_json
 from nnapi.backends.browser._wire import RUNTIME, Json
@@ -35,10 +37,13 @@ class Summary(NamedTuple):
     refusals: dict[str, str]  # why the export has no plans for a backend
 
 
-def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -> Summary:
+def write_export(
+    name: str, sizes: Sequence[Size], folder: Path, kind: Format, stream: Streaming | None
+) -> Summary:
     with drafting(folder) as draft:
         weights = Weights()
-        plans, refusals = _plan(sizes, kind, weights)
+        graphs = [*(size.static.graph for size in sizes), *(stream.graphs if stream else ())]
+        plans, refusals = _plan(graphs, kind, weights)
         blocks, constants = weights.write(draft)
         extras = kind.write_extras(draft, plans)
 
@@ -56,6 +61,7 @@ def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -
                 for backend in kind.planners
             },
             "weights": blocks,
+            **({"stream": stream.described} if stream else {}),
             **extras,
         }
         with create_context("onnxruntime") as context:
@@ -78,13 +84,13 @@ def write_export(name: str, sizes: Sequence[Size], folder: Path, kind: Format) -
 
 
 def _plan(
-    sizes: Sequence[Size], kind: Format, weights: Weights
+    graphs: Sequence[Graph], kind: Format, weights: Weights
 ) -> tuple[dict[str, list[Json]], dict[str, str]]:
     """Each backend's plans, or its reason for having none. At least one must have them."""
     plans, refusals = {}, {}
     for backend, planner in kind.planners.items():
         try:
-            plans[backend] = [planner(size.static.graph, weights.identify) for size in sizes]
+            plans[backend] = [planner(graph, weights.identify) for graph in graphs]
         except NotSupportedError as reason:
             refusals[backend] = str(reason)
     if not plans:
@@ -100,17 +106,9 @@ def _describe_size(static: StaticGraph) -> Json:
     return {
         "inputs": inputs,
         "outputs": outputs,
-        "fed": [(name, value.data_type) for name, value in static.graph.inputs.items()],
-        "computed": [(name, value.data_type) for name, value in static.graph.outputs.items()],
-        "bounds": [
-            {
-                "tensor": bound.tensor,
-                "sizes": bound.sizes,
-                "fromEnd": bound.from_end,
-                "node": f"the {bound.op} node {bound.label!r}",
-            }
-            for bound in static.bounds
-        ],
+        "fed": [stored(name, value) for name, value in static.graph.inputs.items()],
+        "computed": [stored(name, value) for name, value in static.graph.outputs.items()],
+        "bounds": [bound.described() for bound in static.bounds],
     }
 
 

@@ -24,6 +24,11 @@ class IndexBound:
     op: str
     label: str
 
+    def described(self) -> dict[str, object]:
+        """As an export's runtime reads it."""
+        node = f"the {self.op} node {self.label!r}"
+        return {"tensor": self.tensor, "sizes": self.sizes, "fromEnd": self.from_end, "node": node}
+
     def check(self, indices: Array) -> None:
         if not indices.size:
             return

@@ -71,6 +71,21 @@ export interface Step {
   seconds: number;
 }
 
+export interface StreamOptions {
+  /** `{ output name: input name }`. A decoder's export carries its cache by default. */
+  carry?: Record<string, string>;
+  /** The most tokens that the cache may hold, up to the export's own capacity. */
+  capacity?: number;
+}
+
+export interface Stream<Inputs = Record<string, Input>, Outputs = Record<string, Output>> {
+  /** As the model's `run`, less what is carried. If it fails, the state is as it was. */
+  run(inputs: Partial<Inputs>): Promise<Outputs>;
+  /** Forgets every step that was asked for before. */
+  reset(): void;
+  destroy(): void;
+}
+
 export interface Model<Inputs = Record<string, Input>, Outputs = Record<string, Output>> {
   readonly backend: Backend;
   /** What was detected and chosen, and why. */
@@ -79,6 +94,8 @@ export interface Model<Inputs = Record<string, Input>, Outputs = Record<string, 
   readonly sizes: { inputs: TensorInfo[]; outputs: TensorInfo[] }[];
   /** Calls run in the order made, off the calling thread. */
   run(inputs: Inputs): Promise<Outputs>;
+  /** Runs that keep some outputs on the device, as inputs of the next. */
+  stream(options?: StreamOptions): Stream<Inputs, Outputs>;
   /** Runs once, timing each step. */
   profile(inputs: Inputs): Promise<Step[]>;
   /** Frees the memory and the threads. Runs that have not finished are rejected. */

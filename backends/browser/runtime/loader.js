@@ -3,6 +3,7 @@
 import { constantReader } from "./constants.js";
 import { download } from "./download.js";
 import { failure, messageOf } from "./runner.js";
+import { Stream } from "./stream.js";
 
 /** @import { Manifest } from "./manifest.js" */
 /** @import { Thread } from "./platform.js" */
@@ -14,8 +15,12 @@ import { failure, messageOf } from "./runner.js";
 /** @typedef {(...values: any[]) => Promise<{result: unknown, transfer?: ArrayBuffer[]}>} Method */
 
 export class Loader {
-  /** @type {{graph: Graph<unknown>, steps: StepName[]}[]} */
+  /** @type {{graph: Graph<unknown>, steps: StepName[], isInPlace?: boolean}[]} */
   #sizes = [];
+  /** @type {Map<number, Stream>} */
+  #streams = new Map();
+  /** @type {any} */
+  #runner;
   /** @type {((data: Bytes) => void)[]} For each block of weights. */
   #receivers = [];
   #queue = Promise.resolve();
@@ -28,7 +33,7 @@ export class Loader {
     this.#post = post;
   }
 
-  /** @param {{method: "load" | "run" | "profile" | "receive", values: any[]}} call */
+  /** @param {{method: Exclude<keyof Loader, "answer"> | "receive", values: any[]}} call */
   answer({ method, values }) {
     // A block gets no answer, and skips the queue, where `load` is waiting for it.
     if (method === "receive") return this.#receivers[values[0]](values[1]);
@@ -56,6 +61,30 @@ export class Loader {
   async run(index, inputs) {
     const result = await this.#sizes[index].graph.compute(inputs);
     return { result, transfer: result.map(({ buffer }) => buffer) };
+  }
+
+  /**
+   * @param {number} id @param {import("./manifest.js").StreamSize[]} sizes
+   * @param {number} first The index of their first plan.
+   * @param {Record<string, string>} carry @param {number} capacity
+   */
+  async openStream(id, sizes, first, carry, capacity) {
+    const plans = sizes.map((size, i) => ({ size, ...this.#sizes[first + i] }));
+    this.#streams.set(id, new Stream(this.#runner, plans, carry, capacity));
+    return { result: undefined };
+  }
+
+  /** @param {number} id @param {Record<string, import("./api.js").Input>} inputs */
+  async step(id, inputs) {
+    const result = (await this.#streams.get(id)?.run(inputs)) ?? {};
+    return { result, transfer: Object.values(result).map(({ data }) => data.buffer) };
+  }
+
+  /** @param {number} id @param {boolean} isLast */
+  async resetStream(id, isLast) {
+    this.#streams.get(id)?.reset();
+    if (isLast) this.#streams.delete(id);
+    return { result: undefined };
   }
 
   /** @param {number} index @param {Bytes[]} inputs */
@@ -106,9 +135,10 @@ export class Loader {
       const { plans, constants } = JSON.parse(new TextDecoder().decode(await download(stored)));
       const constant = constantReader(constants, blocks);
       this.#sizes = [];
-      for (const { plan, steps } of plans) {
-        this.#sizes.push({ graph: await runner.build(plan, constant), steps });
+      for (const { plan, ...rest } of plans) {
+        this.#sizes.push({ graph: await runner.build(plan, constant), ...rest });
       }
+      this.#runner = runner;
       return runner.info;
     } catch (error) {
       runner.close();

@@ -20,19 +20,39 @@
  * @property {string} node
  */
 
+/** @typedef {[name: string, storedAs: DataType, shape: number[]]} StoredTensor */
+
 /**
  * @typedef {object} Size The model for one set of input shapes.
  * @property {TensorInfo[]} inputs
  * @property {TensorInfo[]} outputs
- * @property {[name: string, storedAs: DataType][]} fed What the plan takes, in its order.
- * @property {[name: string, storedAs: DataType][]} computed What it gives.
+ * @property {StoredTensor[]} fed What the plan takes, in its order.
+ * @property {StoredTensor[]} computed What it gives.
  * @property {Bound[]} bounds
+ */
+
+/** @typedef {number | [atoms: number[], coefficient: number][]} Count Or a sum of products. */
+/** @typedef {{place: [input: string, axis: number], most: number}} Unknown */
+/** @typedef {{name: string, function: string, shape: Count[], operands: Count[]}} Table */
+
+/**
+ * @typedef {object} StreamSize A `Size`, or a padded plan that serves many shapes.
+ * @property {{name: string, shape: Count[] | null, dataType: DataType}[]} inputs
+ * @property {{name: string, shape: Count[], dataType: DataType}[]} outputs
+ * @property {StoredTensor[]} fed
+ * @property {StoredTensor[]} computed
+ * @property {(Omit<Bound, "sizes"> & {sizes: Count[], shape?: Count[]})[]} bounds
+ * @property {(Unknown | {function: string, operands: Count[]})[]} [atoms]
+ * @property {[relation: string, toZero: Count, answer: boolean][]} [guards] What the plan assumes.
+ * @property {Table[]} [tables] Inputs that follow from the shapes.
  */
 
 /**
  * @typedef {object} Manifest
  * @property {number} format
  * @property {Size[]} sizes
+ * @property {{carry: Record<string, string>, capacity: number, sizes: StreamSize[]}} [stream]
+ *   Of a decoder. Its plans follow those of the other sizes.
  * @property {Record<string, {plans?: Stored, refusal?: string}>} backends Best first.
  * @property {Record<string, Stored>} binaries By WASM variant.
  * @property {Stored[]} weights

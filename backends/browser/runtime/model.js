@@ -5,6 +5,7 @@ import { downloadWeights } from "./download.js";
 import { FORMAT } from "./manifest.js";
 import { startThread } from "./platform.js";
 import { failure } from "./runner.js";
+import { openStream } from "./stream-handle.js";
 import { finishOutputs, prepareInputs } from "./tensors.js";
 
 /** @import { LoadOptions, Model } from "./api.js" */
@@ -48,6 +49,7 @@ export async function loadModel(manifest, options = {}, start = startWorker) {
     info,
     sizes: structuredClone(manifest.sizes.map(({ inputs, outputs }) => ({ inputs, outputs }))),
     run: (inputs) => send("run", inputs).then(([size, results]) => finishOutputs(size, results)),
+    stream: (options) => openStream(worker, manifest, options),
     profile: (inputs) => send("profile", inputs).then(([, steps]) => steps),
     destroy: () => worker.close(failure("InvalidStateError", "the model was destroyed")),
   };
@@ -93,7 +95,7 @@ function checkedOptions(options, backends) {
 }
 
 /** Calls to the worker, which answers them in order. */
-class Connection {
+export class Connection {
   /** @type {{resolve: (result: any) => void, reject: (error: Error) => void}[]} */
   #waiting = [];
   /** @type {Error | undefined} */
@@ -117,6 +119,7 @@ class Connection {
    * @returns {Promise<any>}
    */
   call(method, values, transfer) {
+    if (this.#ended) return Promise.reject(this.#ended);
     this.#thread.post({ method, values }, transfer);
     this.#thread.keepAlive(true);
     return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));

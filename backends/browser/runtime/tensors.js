@@ -1,6 +1,6 @@
 // Checks what a caller gives to `run`, and converts between the model's types and the plan's.
 
-/** @import { DataType, Input, Output, TensorInfo } from "./api.js" */
+/** @import { DataType, Input, Output } from "./api.js" */
 /** @import { Bound, Size } from "./manifest.js" */
 /** @import { Bytes } from "./runner.js" */
 
@@ -29,7 +29,7 @@ const SAME_BYTES = { float16: "Uint16Array", uint8: "Uint8ClampedArray" };
 const quoted = JSON.stringify;
 
 /** @param {readonly number[]} shape */
-const elementCount = (shape) => shape.reduce((count, size) => count * size, 1);
+export const elementCount = (shape) => shape.reduce((count, size) => count * size, 1);
 
 /**
  * The index of the size that takes these inputs, and copies of them for its plan.
@@ -69,8 +69,8 @@ export function finishOutputs({ computed, outputs, bounds }, results) {
   );
 }
 
-/** @param {TensorInfo[]} wanted @param {unknown} inputs */
-function checkNames(wanted, inputs) {
+/** @param {{name: string}[]} wanted @param {unknown} inputs */
+export function checkNames(wanted, inputs) {
   const names = wanted.map(({ name }) => name);
   const expected = `the model takes ${names.map((name) => quoted(name)).join(", ") || "none"}`;
   if (kindOf(inputs) !== "Object") {
@@ -84,7 +84,7 @@ function checkNames(wanted, inputs) {
 }
 
 /** @param {string} name @param {DataType} dataType @param {any} tensor */
-function checkTensor(name, dataType, tensor) {
+export function checkTensor(name, dataType, tensor) {
   const wrong = (/** @type {string} */ why) => new TypeError(`input ${quoted(name)}: ${why}`);
   const { data, shape } = tensor ?? {};
   if (data === undefined) throw wrong(`expected { data, shape }, got ${kindOf(tensor)}`);
@@ -125,7 +125,7 @@ function noSuchSize(sizes, inputs) {
  * A plan clamps an index that is out of range, where ONNX makes it an error.
  * @param {Bound} bound @param {ArrayLike<number | bigint>} indices
  */
-function checkIndices({ sizes, fromEnd, node }, indices) {
+export function checkIndices({ sizes, fromEnd, node }, indices) {
   for (let i = 0; i < indices.length; i++) {
     const [index, size] = [indices[i], sizes[i % sizes.length]];
     if (index >= size || index < (fromEnd ? -size : 0)) {
