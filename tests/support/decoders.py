@@ -44,16 +44,18 @@ def steps(names, counts, *, rows=1, left_padding=0, seed=0):
 class Loop:
     """Passes the cache by hand, through ONNX Runtime or through a model's `run`."""
 
-    def __init__(self, name, model=None):
+    def __init__(self, name, model=None, source=None):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
-        self._session = onnxruntime.InferenceSession(decoder(name), options)
+        options.add_session_config_entry("session.x64quantprecision", "1")  # or sums may saturate
+        self._session = onnxruntime.InferenceSession(source or decoder(name), options)
         self._name, self._model, self._cache = name, model, {}
 
     def run(self, inputs):
-        taken = [it.name for it in self._session.get_inputs()]
+        taken = {it.name: it.type for it in self._session.get_inputs()}
+        data_type = np.float16 if "tensor(float16)" in taken.values() else np.float32
         shape = (len(inputs["input_ids"]), *_EMPTY.get(self._name, (2, 0, 8)))
-        empty = {name: np.zeros(shape, np.float32) for name in taken if name.startswith("past")}
+        empty = {name: np.zeros(shape, data_type) for name in taken if name.startswith("past")}
         inputs = inputs | empty | self._cache
         if "use_cache_branch" in taken:
             inputs["use_cache_branch"] = np.array([bool(self._cache)])
