@@ -19,9 +19,11 @@ fn run(group: u32, local: u32) {
     let first = task / p.inner % p.chunks * p.chunk_size;
     let outer = task / p.inner / p.chunks;
 
+    // Kept apart, so that small terms are not each rounded to the size of a large carry.
     var sum = {{ type }}();
+    var carry = {{ type }}();
     if p.chunks > 1u {
-        sum = load_carries(task);
+        carry = load_carries(task);
     }
     let count = min(p.chunk_size, p.size - first);
     for (var i = 0u; i < count; i++) {
@@ -29,6 +31,6 @@ fn run(group: u32, local: u32) {
         let index = (outer * p.size + position) * p.inner + column;
         let before = sum;
         sum = add_{{ type }}(sum, load_input(index));
-        store(index, select(sum, before, p.exclusive == 1u));
+        store(index, add_{{ type }}(carry, select(sum, before, p.exclusive == 1u)));
     }
 }

@@ -11,7 +11,7 @@ CONFIGURATIONS = (
     "wasm-simd-threads",
     "wasm-relaxed-simd-threads",
 )
-ONLY_WHEN_NAMED = ("browser-wasm", "browser-webgpu")
+ONLY_WHEN_NAMED = ("browser-wasm", "browser-webgpu", "webgpu-dawn")
 
 settings.register_profile(
     "seeded",

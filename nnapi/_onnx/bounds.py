@@ -34,7 +34,8 @@ class IndexBound:
             return
         columns = indices.reshape(-1, len(self.sizes)).T if self.sizes[1:] else [indices]
         for column, size in zip(columns, self.sizes, strict=True):
-            low, high = int(column.min()), int(column.max())
+            # On a short array, these take a fraction of the time of `min` and `max`.
+            low, high = int(column.item(column.argmin())), int(column.item(column.argmax()))
             if high >= size or low < (-size if self.from_end else 0):
                 raise TypeError(
                     f"the {self.op} node {self.label!r} is given the index "
