@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from nnapi._rounding import ceil_div
 from nnapi.backends.browser._wire import Json
 
@@ -36,15 +38,26 @@ class Draft:
         """Write data for download.js. Pieces are named by content, so no cache can mix exports."""
         stem, suffix = name.split(".")
         whole = memoryview(zlib.compress(data) if deflate else data)
-        size = ceil_div(len(whole), ceil_div(len(whole), MAX_PIECE_BYTES)) if whole else 1
+        count = max(ceil_div(len(whole), MAX_PIECE_BYTES), 1)
+        size = 4 * max(ceil_div(len(whole), 4 * count), 1)  # the page sums whole words
         pieces = []
         for start in range(0, len(whole), size):
             piece = whole[start : start + size]
             path = f"{_DATA}/{stem}-{hashlib.sha256(piece).hexdigest()[:16]}.{suffix}"
             self.write(path, piece)
-            checksum = zlib.crc32(piece)
-            pieces.append({"name": path, "url": path, "bytes": len(piece), "crc32": checksum})
+            checksum = _checksum(piece)
+            pieces.append({"name": path, "url": path, "bytes": len(piece), "checksum": checksum})
         return {"pieces": pieces, "isDeflated": deflate}
+
+
+def _checksum(data: memoryview) -> int:
+    """The sum of 32-bit words, each scrambled with its position. Any one changed word shows.
+
+    Unlike a CRC it has no chain from word to word, so JavaScript computes it several times as fast.
+    """
+    words = np.frombuffer(bytes(data) + bytes(4 - len(data) % 4), "<u4")
+    mixed = (words ^ (words >> 16) ^ np.arange(words.size, dtype=np.uint32)) * np.uint32(0x9E3779B1)
+    return int((mixed ^ (mixed >> 15)).sum(dtype=np.uint32))
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import nnapi
 from nnapi._compiler.expression import Expression, apply, cast, clamp, literal, load, narrow, select
 from nnapi._compiler.recipe import computed
 from nnapi._compiler.view import View
@@ -48,9 +49,7 @@ def random_packing(random):
 def test_javascript_packs_as_numpy_does(runtime):
     random = np.random.default_rng(0)
     packings = [random_packing(random) for _ in range(200)]
-    mix = ((1, 0, 0, 0), (0.5, -0.5, 0.25, 2), (0, 0, 0, 0), (0, 3, 0, -1), (1, 1, 1, 0))
-    terms = View.holding(normal(700, 4).round()).permute((1, 0))
-    packings.append(Packing("float32", (5, 700), Packing.of(terms).copies, mix))
+    packings.append(Packing.of(View.holding(normal(5, 3, 8)).permute((1, 0, 2))))
     constants = []
 
     def identify(buffer):
@@ -202,3 +201,21 @@ def test_the_best_binary_that_the_features_allow_is_chosen(runtime):
         *("relaxed-simd-threads", "relaxed-simd-threads", "simd-threads", "simd", "scalar"),
         'NotSupportedError: the WASM binary "simd" cannot run here, as no simd',
     ]
+
+
+@pytest.mark.parametrize("side", [8, 24])  # tiles of two, and of four
+def test_winograds_filters_are_transformed_after_the_download(wasm, tmp_path, side):
+    builder, x = nnapi.MLGraphBuilder(wasm), normal(1, 32, side, side)
+    weights = builder.constant(normal(40, 32, 3, 3))
+    graph = builder.build(
+        {"y": builder.conv2d(builder.input("x", x.shape), weights, padding=[1] * 4)}
+    )
+    nnapi.export(graph, tmp_path)
+    body = """
+        const model = await (await import("./model.js")).load();
+        const [{ y }, steps] = [await model.run({ x }), await model.profile({ x })];
+        model.destroy();
+        return [y, steps.map(({ kernel }) => kernel).join()];"""
+    y, kernels = in_node(tmp_path, body, x=x)
+    assert "winograd" in kernels
+    np.testing.assert_allclose(y, wasm.compute(graph, {"x": x})["y"], atol=1e-3)

@@ -7,6 +7,7 @@ import { failure, messageOf } from "./runner.js";
 /** @import { Bytes } from "./runner.js" */
 
 const PARALLEL_PIECES = 4; // of a browser's six connections, so that code and plans need not queue
+const WORDS_A_CALL = 1 << 14; // many short calls get a function optimised soonest
 
 /** @param {Stored} stored */
 const storedBytes = ({ pieces }) => pieces.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -56,13 +57,12 @@ export async function download(stored, getPiece = downloadPiece) {
  */
 async function downloadPiece(piece, target, onChunk, signal) {
   const damaged = (/** @type {string} */ how) => failure("OperationError", `${piece.name} ${how}`);
-  let [length, checksum] = [0, 0];
+  let length = 0;
   try {
     for await (const chunk of chunksOf(piece.url, signal)) {
       length += chunk.length;
       if (length > piece.bytes) break;
       target.set(chunk, length - chunk.length);
-      checksum = crc32(chunk, checksum);
       onChunk?.(chunk.length);
     }
   } catch (error) {
@@ -71,7 +71,7 @@ async function downloadPiece(piece, target, onChunk, signal) {
   if (length < piece.bytes) {
     throw damaged(`is cut short or missing: ${length} bytes came, of ${piece.bytes}`);
   }
-  if (length > piece.bytes || checksum !== piece.crc32) {
+  if (length > piece.bytes || checksum(target) !== piece.checksum) {
     throw damaged("is stale or damaged: it is not the file that was exported");
   }
 }
@@ -88,35 +88,29 @@ async function* chunksOf(url, signal) {
   for (let read = await reader.read(); !read.done; read = await reader.read()) yield read.value;
 }
 
-/** Row `n` has the CRC of each byte followed by `n` zero bytes. */
-const CRCS = new Int32Array(8 * 256);
-for (let i = 0; i < CRCS.length; i++) {
-  let crc = i < 256 ? i : CRCS[i - 256];
-  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
-  CRCS[i] = crc;
-}
-
 /**
- * zlib's CRC-32, by slicing-by-8. The browser's own hashes take only whole files, and a page on
- * plain HTTP has none.
- * @param {Uint8Array} bytes @param {number} before That of the bytes that came before.
+ * As in _export/folder.py. The browser's own hashes are slower than a download from a cache, and a
+ * page on plain HTTP has none.
+ * @param {Uint8Array} bytes
  */
-function crc32(bytes, before) {
-  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  let [crc, at] = [~before, 0];
-  for (const last = bytes.length - 8; at <= last; at += 8) {
-    crc = wordCrc(words.getInt32(at, true) ^ crc, 4) ^ wordCrc(words.getInt32(at + 4, true), 0);
+function checksum(bytes) {
+  const count = bytes.length >>> 2;
+  const last = new Uint8Array(4);
+  last.set(bytes.subarray(4 * count));
+  const words = new Int32Array(bytes.buffer, bytes.byteOffset, count);
+  let sum = sumOfScrambled(new Int32Array(last.buffer), count);
+  for (let first = 0; first < count; first += WORDS_A_CALL) {
+    sum += sumOfScrambled(words.subarray(first, first + WORDS_A_CALL), first);
   }
-  for (; at < bytes.length; at++) crc = (crc >>> 8) ^ CRCS[(crc ^ bytes[at]) & 255];
-  return ~crc >>> 0;
+  return sum >>> 0;
 }
 
-/** @param {number} word @param {number} zeros How many bytes follow it. */
-function wordCrc(word, zeros) {
-  return (
-    CRCS[256 * (zeros + 3) + (word & 255)] ^
-    CRCS[256 * (zeros + 2) + ((word >>> 8) & 255)] ^
-    CRCS[256 * (zeros + 1) + ((word >>> 16) & 255)] ^
-    CRCS[256 * zeros + (word >>> 24)]
-  );
+/** @param {Int32Array} words @param {number} first The position of the first word. */
+function sumOfScrambled(words, first) {
+  let sum = 0;
+  for (let i = 0; i < words.length; i++) {
+    const mixed = Math.imul(words[i] ^ (words[i] >>> 16) ^ (first + i), 0x9e3779b1 | 0);
+    sum = (sum + (mixed ^ (mixed >>> 15))) | 0;
+  }
+  return sum;
 }

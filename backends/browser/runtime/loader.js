@@ -130,9 +130,11 @@ export class Loader {
     if (!stored) {
       throw failure("NotSupportedError", `it was not exported for ${backend}: ${refusal}`);
     }
+    const planning = download(stored);
+    planning.catch(() => {}); // awaited below, unless the runner fails first
     const runner = await this.#openers[backend](manifest, choices);
     try {
-      const { plans, constants } = JSON.parse(new TextDecoder().decode(await download(stored)));
+      const { plans, constants } = JSON.parse(new TextDecoder().decode(await planning));
       const constant = constantReader(constants, blocks);
       this.#sizes = [];
       for (const { plan, ...rest } of plans) {

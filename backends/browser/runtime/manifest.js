@@ -7,7 +7,7 @@
  * @property {string} name Its path within the export.
  * @property {string} url
  * @property {number} bytes
- * @property {number} crc32
+ * @property {number} checksum
  */
 
 /** @typedef {{pieces: Piece[], isDeflated: boolean}} Stored Bytes, in one file or several. */

@@ -24,23 +24,31 @@
 
 const UNITS = { 1: Uint8Array, 2: Uint16Array, 4: Int32Array };
 const SHORTEST_BULK_ROW = 256; // below this, a loop beats the call to `set`
-const MIXED_AT_ONCE = 512; // columns, so that their terms stay in the first cache
 
 /**
  * Waits for the packing's constants, and then writes every byte of the target.
- * @param {Packing} packing
+ * @param {Packing} packing One with no `mix`.
  * @param {ConstantReader} constant
  * @param {() => Uint8Array} getTarget Called late, since memory may grow in the meantime.
  */
-export async function pack({ bytes, copies, hasGaps, mix }, constant, getTarget) {
+export async function pack(packing, constant, getTarget) {
+  const makeCopies = await copier(packing, constant);
+  const target = getTarget().subarray(0, packing.bytes);
+  makeCopies(target);
+  return target;
+}
+
+/**
+ * Waits for the packing's constants, and gives a function that makes its copies.
+ * @param {Packing} packing @param {ConstantReader} constant
+ */
+export async function copier({ copies, hasGaps }, constant) {
   const ids = [...new Set(copies.map((copy) => copy.constant))];
   const sources = await Promise.all(ids.map((id) => constant(id)));
-  const target = getTarget().subarray(0, bytes);
-  const filled = mix ? new Uint8Array((bytes / mix.length) * mix[0].length) : target;
-  if (hasGaps) filled.fill(0);
-  for (const copy of copies) makeCopy(copy, sources[ids.indexOf(copy.constant)], filled);
-  if (mix) multiply(mix, viewAs(Float32Array, filled), viewAs(Float32Array, target));
-  return target;
+  return (/** @type {Uint8Array} */ target) => {
+    if (hasGaps) target.fill(0);
+    for (const copy of copies) makeCopy(copy, sources[ids.indexOf(copy.constant)], target);
+  };
 }
 
 /**
@@ -59,20 +67,43 @@ function makeCopy({ unit, shape, from, to, scale }, sourceBytes, targetBytes) {
   const [source, target] = [viewAs(Type, sourceBytes), viewAs(Type, targetBytes)];
   const last = shape.length - 1;
   const [count, readStep, writeStep] = [shape[last], from[last], to[last]];
-  const isBulk = readStep === 1 && writeStep === 1 && count >= SHORTEST_BULK_ROW;
+  const isDense = readStep === 1 && writeStep === 1 && scale === undefined;
 
   /** @param {number} axis @param {number} read @param {number} write */
   function walk(axis, read, write) {
     const [size, readStride, writeStride] = [shape[axis], from[axis], to[axis]];
+    if (axis === last - 1 && isDense && count === 8) {
+      return copyEights(source, read, readStride, target, write, writeStride, size);
+    }
     for (let i = 0; i < size; i++, read += readStride, write += writeStride) {
       if (axis < last - 1) walk(axis + 1, read, write);
       else if (scale !== undefined) {
         scaleRow(source, read, readStep, target, write, writeStep, count, scale);
-      } else if (isBulk) target.set(source.subarray(read, read + count), write);
-      else copyRow(source, read, readStep, target, write, writeStep, count);
+      } else if (isDense && count >= SHORTEST_BULK_ROW) {
+        target.set(source.subarray(read, read + count), write);
+      } else copyRow(source, read, readStep, target, write, writeStep, count);
     }
   }
   walk(0, from[last + 1], to[last + 1]);
+}
+
+/**
+ * Rows of eight units, as nearly all of a WASM model's weights are moved.
+ * @param {Units} source @param {number} read @param {number} readStride
+ * @param {Units} target @param {number} write @param {number} writeStride
+ * @param {number} rows
+ */
+function copyEights(source, read, readStride, target, write, writeStride, rows) {
+  for (; rows > 0; rows--, read += readStride, write += writeStride) {
+    target[write] = source[read];
+    target[write + 1] = source[read + 1];
+    target[write + 2] = source[read + 2];
+    target[write + 3] = source[read + 3];
+    target[write + 4] = source[read + 4];
+    target[write + 5] = source[read + 5];
+    target[write + 6] = source[read + 6];
+    target[write + 7] = source[read + 7];
+  }
 }
 
 /**
@@ -92,43 +123,5 @@ function copyRow(source, read, readStep, target, write, writeStep, count) {
 function scaleRow(source, read, readStep, target, write, writeStep, count, scale) {
   for (; count > 0; count--, read += readStep, write += writeStep) {
     target[write] = source[read] * scale;
-  }
-}
-
-/**
- * `product = matrix @ terms`. Winograd's matrices are mostly zeros, so a row lists only its other
- * entries, and is summed three of them at a time.
- * @param {number[][]} matrix @param {Float32Array} terms @param {Float32Array} product
- */
-function multiply(matrix, terms, product) {
-  const columns = product.length / matrix.length;
-  const rows = matrix.map((row) => {
-    const entries = row.flatMap((factor, term) => (factor ? [{ factor, at: term * columns }] : []));
-    while (entries.length % 3) entries.push({ factor: 0, at: entries[0].at });
-    return entries;
-  });
-  product.fill(0);
-  for (let first = 0; first < columns; first += MIXED_AT_ONCE) {
-    const end = Math.min(first + MIXED_AT_ONCE, columns);
-    rows.forEach((row, index) => {
-      for (let i = 0; i < row.length; i += 3) {
-        addThree(product, index * columns, terms, row[i], row[i + 1], row[i + 2], first, end);
-      }
-    });
-  }
-}
-
-/** @typedef {{factor: number, at: number}} Entry */
-
-/**
- * @param {Float32Array} sums @param {number} at @param {Float32Array} terms
- * @param {Entry} a @param {Entry} b @param {Entry} c @param {number} first @param {number} end
- */
-function addThree(sums, at, terms, a, b, c, first, end) {
-  const { factor: x, at: xAt } = a;
-  const { factor: y, at: yAt } = b;
-  const { factor: z, at: zAt } = c;
-  for (let i = first; i < end; i++) {
-    sums[at + i] += x * terms[xAt + i] + y * terms[yAt + i] + z * terms[zAt + i];
   }
 }

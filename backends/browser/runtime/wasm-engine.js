@@ -69,6 +69,11 @@ export class Engine {
     this.health.check();
   }
 
+  /** A matrix product, as mix.c declares it. @param {number[]} parameters */
+  mix(...parameters) {
+    this.#exports.mix(...parameters);
+  }
+
   close() {
     this.health.lose("the runner was closed");
     this.#exports.stop?.();

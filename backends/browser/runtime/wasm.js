@@ -1,6 +1,6 @@
 // Runs the plans of backends/wasm.
 
-import { pack, viewAs } from "./packing.js";
+import { copier, viewAs } from "./packing.js";
 import { cores } from "./platform.js";
 import { allFinished, failure, releasable, Shared } from "./runner.js";
 import { chooseVariant, detectFeatures } from "./wasm-detection.js";
@@ -91,12 +91,45 @@ function build(engine, weights, plan, constant) {
     const image = heap.allocate(4 * plan.words.length);
     cleanups.push(() => heap.free(image));
     heap.free(heap.allocate(plan.arenaBytes)); // fail now, not at the first run
-    await allFinished(
-      [...unfilled].map(([block, packing]) => pack(packing, constant, () => heap.view(block))),
-    );
+    await allFinished([...unfilled].map((entry) => fill(engine, ...entry, constant)));
     await engine.ready();
     return runnable(engine, plan, image, [...constants, ...symbols]);
   });
+}
+
+/**
+ * @param {Engine} engine @param {Block} block @param {Packing} packing
+ * @param {ConstantReader} constant
+ */
+async function fill(engine, block, packing, constant) {
+  const { heap } = engine;
+  const makeCopies = await copier(packing, constant);
+  const { mix } = packing;
+  if (!mix) return makeCopies(heap.view(block));
+  const [rows, count] = [mix.length, mix[0].length];
+  const columns = packing.bytes / 4 / rows;
+  borrowing(heap, [4 * rows * count, 4 * count * columns], ([matrix, terms]) => {
+    viewAs(Float32Array, heap.view(matrix)).set(mix.flat());
+    makeCopies(heap.view(terms));
+    engine.mix(matrix.address, terms.address, block.address, rows, count, columns);
+  });
+}
+
+/**
+ * Lends blocks for a while, so that all graphs reuse the same memory.
+ * @template T
+ * @param {Engine["heap"]} heap
+ * @param {number[]} sizes
+ * @param {(blocks: Block[]) => T} use
+ */
+function borrowing(heap, sizes, use) {
+  const blocks = [];
+  try {
+    for (const bytes of sizes) blocks.push(heap.allocate(bytes));
+    return use(blocks);
+  } finally {
+    for (const block of blocks) heap.free(block);
+  }
 }
 
 /**
@@ -109,22 +142,6 @@ function build(engine, weights, plan, constant) {
 function runnable(engine, plan, image, fixedBases) {
   const { heap } = engine;
   let bound = "";
-
-  /**
-   * Lends blocks for one run, so that all graphs reuse the same memory.
-   * @template T
-   * @param {number[]} sizes
-   * @param {(blocks: Block[]) => T} use
-   */
-  function borrowing(sizes, use) {
-    const blocks = [];
-    try {
-      for (const bytes of sizes) blocks.push(heap.allocate(bytes));
-      return use(blocks);
-    } finally {
-      for (const block of blocks) heap.free(block);
-    }
-  }
 
   /** Rewrites the image if anything has moved. @param {Block[]} blocks The arena, and the tensors. */
   function bind(blocks) {
@@ -147,7 +164,7 @@ function runnable(engine, plan, image, fixedBases) {
    * @param {(outputs: Block[]) => T} run
    */
   function withInputs(inputs, run) {
-    return borrowing([plan.arenaBytes, ...plan.inputs, ...plan.outputs], (blocks) => {
+    return borrowing(heap, [plan.arenaBytes, ...plan.inputs, ...plan.outputs], (blocks) => {
       for (const [i, data] of inputs.entries()) heap.view(blocks[1 + i]).set(data);
       bind(blocks);
       return run(blocks.slice(1 + plan.inputs.length));
@@ -161,7 +178,7 @@ function runnable(engine, plan, image, fixedBases) {
         return outputs.map((block) => heap.view(block).slice());
       }),
     run: async (inputs, outputs) =>
-      borrowing([plan.arenaBytes], ([arena]) => {
+      borrowing(heap, [plan.arenaBytes], ([arena]) => {
         bind([arena, ...inputs, ...outputs]);
         execute(plan.batches);
       }),
