@@ -4,8 +4,10 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -78,11 +80,13 @@ def test_a_dead_browser_is_a_lost_context(profiles):
     assert_nothing_is_left(profiles)
 
 
-def test_chromium_ends_with_a_process_that_is_killed(tmp_path):
+def test_chromium_ends_with_a_process_that_is_killed():
     source = "import nnapi, os; c = nnapi.create_context('browser'); os.kill(os.getpid(), 9)"
-    done = python("-c", source, env=os.environ | {"TMPDIR": str(tmp_path)})
-    assert done.returncode == -signal.SIGKILL, done.stderr
-    assert_nothing_is_left(tmp_path)
+    # Chromium makes a socket there, and pytest's folders can be too long for a socket's path.
+    with tempfile.TemporaryDirectory() as folder:
+        done = python("-c", source, env=os.environ | {"TMPDIR": folder})
+        assert done.returncode == -signal.SIGKILL, done.stderr
+        assert_nothing_is_left(Path(folder))
 
 
 def test_another_browser_opens_the_address_and_then_closes_the_tab(monkeypatch):
