@@ -75,6 +75,8 @@ def can_split(step: Step, limits: Limits) -> bool:
         )
     if isinstance(step, Conv):
         return packed_bytes(step.filter) <= limits.binding_bytes
+    if isinstance(step, Lookup) and not is_narrow(step.table):  # a Gather can split such a table
+        return packed_bytes(step.table) <= limits.binding_bytes
     has_axes = isinstance(step, Map) or type(step) in _AXES
     return has_axes or all(map(limits.can_bind, (step.output, *step.inputs)))
 
