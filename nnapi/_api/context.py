@@ -15,7 +15,6 @@ from nnapi._api.pixels import pixel_upload
 from nnapi._api.tensor import MLTensor, check_tensor
 from nnapi._api.timeline import LostFuture, Timeline, awaitable, finalizer
 from nnapi._errors import InvalidStateError
-from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.support import SupportLimits
@@ -173,11 +172,6 @@ class MLContext(Destroyable):
 
     def __repr__(self) -> str:
         return f"<MLContext {self._name}>"
-
-    def _adopt_constant(self, array: Array) -> MLTensor:
-        """A constant tensor over a C-contiguous array that nobody will change, with no copy."""
-        value = checked_value(array.shape, array.dtype, self._max_tensor_bytes)
-        return MLTensor(self, Value(value.shape, value.data_type, Constant.of(array)))
 
     def _contents(self, tensor: MLTensor) -> Array:
         """What a tensor holds, even if it is not readable."""

@@ -6,6 +6,8 @@ import pytest
 
 import nnapi
 from nnapi._files import atomic_write
+from nnapi._graph.constant import Constant
+from nnapi._graph.graph import Value
 from nnapi.backends import (
     BackendLostError,
     BackendOptions,
@@ -89,10 +91,11 @@ def test_a_lost_backend_resolves_lost_and_a_new_context_works():
 def test_destroying_a_graph_lets_go_of_its_constants(backend_context):
     data = np.ones((64, 64), np.float32)
     builder = nnapi.MLGraphBuilder(backend_context)
-    tensor = backend_context._adopt_constant(data)
+    value = Value(data.shape, data.dtype.name, Constant.of(data))  # which does not copy it
+    tensor = nnapi.MLTensor(backend_context, value)
     graph = builder.build({"y": builder.input("x", [1, 64]) @ builder.constant(tensor)})
     watch = weakref.ref(data)
-    del data, tensor
+    del data, value, tensor
     graph.destroy()
     gc.collect()
     assert watch() is None
