@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
-from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_BYTES
+from nnapi._util.cpus import usable_cpus
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends._shared_weights import SharedWeights
 from nnapi.backends.onnxruntime._executable import OnnxRuntimeExecutable

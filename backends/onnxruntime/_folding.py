@@ -11,7 +11,7 @@ from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import DATA_TYPES, Array
 from nnapi._graph.graph import Value
 from nnapi.backends.onnxruntime._export import Translated, needed_steps
-from nnapi.backends.onnxruntime._export.draft import Step, Tensor
+from nnapi.backends.onnxruntime._export.draft import Step, Symbol
 
 _SMALLEST_WEIGHT = 4096  # elements: below this, a session's own copy costs less than sharing one
 _MOST_TERMS = 256  # keys nest, so this bounds their depth and the time to compare them
@@ -25,10 +25,10 @@ class _Formula(NamedTuple):
     reads_weights: bool
 
 
-def derived_weights(translated: Translated) -> dict[Tensor, Hashable]:
+def derived_weights(translated: Translated) -> dict[Symbol, Hashable]:
     """The tensors that weights alone decide and a run reads, with keys that hold across graphs."""
-    formulas: dict[Tensor, _Formula] = {}
-    read: dict[Tensor, Hashable] = {}
+    formulas: dict[Symbol, _Formula] = {}
+    read: dict[Symbol, Hashable] = {}
     outputs = set(translated.outputs.values())
     for step in translated.steps:
         given = [it for it in step.inputs if it]
@@ -62,21 +62,21 @@ def _signature(step: Step) -> Hashable:
     return step.op, repr(step.attributes), len(step.outputs), tuple(map(bool, step.inputs))
 
 
-def computing(translated: Translated, tensors: Sequence[Tensor]) -> Translated:
+def computing(translated: Translated, tensors: Sequence[Symbol]) -> Translated:
     """The part of the graph that gives those derived weights."""
     outputs = {f"weight{index}": tensor for index, tensor in enumerate(tensors)}
     return Translated({}, needed_steps(translated.steps, set(tensors)), outputs)
 
 
 def folded(
-    translated: Translated, keys: Mapping[Tensor, Hashable], arrays: Mapping[Hashable, Array]
+    translated: Translated, keys: Mapping[Symbol, Hashable], arrays: Mapping[Hashable, Array]
 ) -> Translated:
     """The graph with those derived weights as constants."""
 
-    def constant(tensor: Tensor, key: Hashable) -> Tensor:
+    def constant(tensor: Symbol, key: Hashable) -> Symbol:
         array = arrays[key]
         value = Value(array.shape, tensor.data_type, Constant(key, lambda: array))
-        return Tensor(tensor.draft, tensor.data_type, value)
+        return Symbol(tensor.draft, tensor.data_type, value)
 
     constants = {tensor: constant(tensor, key) for tensor, key in keys.items()}
     steps = [

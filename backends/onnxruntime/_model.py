@@ -11,7 +11,7 @@ from nnapi._graph.constant import Constant
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_COUNT
 from nnapi.backends.onnxruntime._export import Translated
-from nnapi.backends.onnxruntime._export.draft import Tensor, element_type
+from nnapi.backends.onnxruntime._export.draft import Symbol, element_type
 
 _OPSET = 21
 _IR_VERSION = 10
@@ -65,7 +65,7 @@ def build_model(
     node_names, tensor_names = _UniqueNames(), _UniqueNames(names.values())
     weights = []
 
-    def name_of(tensor: Tensor | None, wish: str) -> str:
+    def name_of(tensor: Symbol | None, wish: str) -> str:
         if tensor is None:
             return ""
         if tensor not in names:
@@ -85,7 +85,7 @@ def build_model(
 
 
 def _declarations(
-    tensors: Mapping[str, Tensor], values: Mapping[str, Value]
+    tensors: Mapping[str, Symbol], values: Mapping[str, Value]
 ) -> list[onnx.ValueInfoProto]:
     shapes = {name: value.shape for name, value in values.items()}
     return [

@@ -8,8 +8,8 @@ import onnx
 from onnx.numpy_helper import tobytes_little_endian
 
 from nnapi._errors import NotSupportedError
-from nnapi._files import atomic_write
 from nnapi._graph.graph import Graph
+from nnapi._util.files import atomic_write
 from nnapi.backends.onnxruntime._export import translate
 from nnapi.backends.onnxruntime._model import Weight, build_model
 

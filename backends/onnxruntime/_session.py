@@ -12,7 +12,7 @@ from onnxruntime import GraphOptimizationLevel
 
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array, Shape
-from nnapi._threads import ThreadPool
+from nnapi._util.threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
 
 _ONLY_FATAL_LOGS = 4

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import wasmtime
 
-from nnapi._cpus import usable_cpus
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_BYTES
+from nnapi._util.cpus import usable_cpus
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._checked import CheckedExecutable

@@ -4,7 +4,7 @@ import functools
 
 import wasmtime
 
-from nnapi._threads import ThreadPool
+from nnapi._util.threads import ThreadPool
 from nnapi.backends.wasm._bindings import SharedMemory
 from nnapi.backends.wasm._memory import memory_type
 

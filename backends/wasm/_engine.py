@@ -10,7 +10,7 @@ import platformdirs
 import wasmtime
 
 from nnapi._errors import NotSupportedError
-from nnapi._files import atomic_write
+from nnapi._util.files import atomic_write
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

@@ -4,7 +4,7 @@ import bisect
 from typing import NamedTuple
 
 from nnapi._errors import OperationError
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 ALIGNMENT = 64  # a cache line
 

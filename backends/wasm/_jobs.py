@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, TypeAlias
 
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.wasm._abi import Struct
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import wasmtime
 
-from nnapi._cpus import usable_cpus
 from nnapi._errors import NotSupportedError
+from nnapi._util.cpus import usable_cpus
 from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._abi import MAX_THREADS

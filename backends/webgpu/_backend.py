@@ -13,7 +13,7 @@ from nnapi.backends.webgpu._adapters import adapters, choose_adapter, describe, 
 from nnapi.backends.webgpu._driver import translated_errors
 from nnapi.backends.webgpu._executable import WebGPUExecutable
 from nnapi.backends.webgpu._sizing import processors_of
-from nnapi.backends.webgpu._tensors import Tensor
+from nnapi.backends.webgpu._tensors import DeviceTensor
 from nnapi.backends.webgpu._textures import import_texture
 
 
@@ -63,29 +63,29 @@ class WebGPUBackend:
         }
 
     @translated_errors()
-    def allocate(self, tensor: Value) -> Tensor:
+    def allocate(self, tensor: Value) -> DeviceTensor:
         encoder = self.device.create_command_encoder()
         buffer = self._device.resources.buffer(tensor.nbytes)
         encoder.clear_buffer(buffer)
         self._device.submit([self._device.driver.adopt(encoder)])
-        return Tensor(tensor, buffer)
+        return DeviceTensor(tensor, buffer)
 
     @translated_errors()
-    def write(self, storage: Tensor, data: Array) -> None:
+    def write(self, storage: DeviceTensor, data: Array) -> None:
         self._device.write(storage.buffer, data)
         self._device.submit()
 
     @translated_errors()
-    def read(self, storage: Tensor) -> Array:
+    def read(self, storage: DeviceTensor) -> Array:
         result = np.empty(storage.value.shape, storage.value.data_type)
         self._device.read(storage.buffer, result)
         return result
 
     @translated_errors()
-    def import_texture(self, texture: wgpu.GPUTexture, storage: Tensor) -> None:
+    def import_texture(self, texture: wgpu.GPUTexture, storage: DeviceTensor) -> None:
         import_texture(self._device, texture, storage)
 
-    def release(self, storage: Tensor) -> None:
+    def release(self, storage: DeviceTensor) -> None:
         self._device.resources.release(storage.buffer)
 
     def compile(self, graph: Graph) -> WebGPUExecutable:

@@ -9,7 +9,7 @@ from mmap import PAGESIZE
 from threading import get_ident
 
 from nnapi._graph.data_types import Array
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._limits import padded
 
 _BYTES_PER_THREAD = 3 << 19

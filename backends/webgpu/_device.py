@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import wgpu
 
-from nnapi._cpus import usable_cpus
 from nnapi._graph.data_types import Array
-from nnapi._threads import ThreadPool
+from nnapi._util.cpus import usable_cpus
+from nnapi._util.threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
 from nnapi.backends.webgpu._copying import HostCopy
 from nnapi.backends.webgpu._driver import Commands, Copy, Driver, Launch, Mapper, Recording
@@ -42,7 +42,7 @@ class Region(NamedTuple):
     size: int
 
 
-class Call(NamedTuple):
+class ShaderCall(NamedTuple):
     """A shader with its resources, by their names in its source."""
 
     shader: Shader
@@ -70,7 +70,7 @@ class Device:
         self._copiers = ThreadPool(_THREADS, "nnapi-copy")
         self.submits = 0
 
-    def bind(self, call: Call) -> Launch:
+    def bind(self, call: ShaderCall) -> Launch:
         pipeline = self.pipelines.get(call.shader).result()
         resources = {name: region._asdict() for name, region in call.regions.items()}
         entries = [

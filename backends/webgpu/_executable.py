@@ -14,7 +14,7 @@ from nnapi._graph.graph import Graph, describe_nodes
 from nnapi.backends._packing import Packing
 from nnapi.backends._protocol import StepTime
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.webgpu._device import Call, Device, Region, bytes_of
+from nnapi.backends.webgpu._device import Device, Region, ShaderCall, bytes_of
 from nnapi.backends.webgpu._driver import translated_errors
 from nnapi.backends.webgpu._limits import Limits
 from nnapi.backends.webgpu._plan import Allocation, PlannedLaunch
@@ -23,7 +23,7 @@ from nnapi.backends.webgpu._profiling import time_launches
 from nnapi.backends.webgpu._replay import Replay
 from nnapi.backends.webgpu._resources import DOWNLOAD, STORAGE, UNIFORM, UPLOAD
 from nnapi.backends.webgpu._staging import Staging
-from nnapi.backends.webgpu._tensors import Tensor, TensorRuns
+from nnapi.backends.webgpu._tensors import DeviceTensor, TensorRuns
 
 
 class WebGPUExecutable:
@@ -71,7 +71,7 @@ class WebGPUExecutable:
         return results
 
     @translated_errors()
-    def run(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
+    def run(self, inputs: Mapping[str, DeviceTensor], outputs: Mapping[str, DeviceTensor]) -> None:
         self._tensor_runs.run(inputs, outputs)
         self._check_guards()
 
@@ -112,13 +112,13 @@ class WebGPUExecutable:
             on_failure.pop_all()
         return buffer
 
-    def _call(self, launch: PlannedLaunch) -> Call:
+    def _call(self, launch: PlannedLaunch) -> ShaderCall:
         shader = self.plan.shaders[launch.shader]
         regions = {
             binding.name: Region(self._buffers[buffer], offset, size)
             for binding, (buffer, offset, size) in zip(shader.bindings, launch.ranges, strict=True)
         }
-        return Call(shader, regions, launch.grid)
+        return ShaderCall(shader, regions, launch.grid)
 
     def _check_guards(self) -> None:
         if self.plan.overruns is None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 WORKGROUP_SIZE = 128  # of every kernel that does not choose its own
 MAX_BINDINGS = 9  # the uniform, and the eight storage buffers that every device allows

@@ -12,7 +12,7 @@ import jinja2
 from nnapi._compiler.expression import compute_type
 from nnapi._compiler.program import MAX_MAP_RANK
 from nnapi._graph.data_types import ITEM_SIZES
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._limits import MAX_BINDINGS, WORKGROUP_SIZE, padded
 
 Parameters = Mapping[str, float | Sequence[float]]

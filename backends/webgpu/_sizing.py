@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import platformdirs
 
-from nnapi.backends.webgpu._device import Call, Device, Region
+from nnapi.backends.webgpu._device import Device, Region, ShaderCall
 from nnapi.backends.webgpu._limits import DEFAULT_LIMITS, WORKGROUP_SIZE
 from nnapi.backends.webgpu._profiling import time_launches
 from nnapi.backends.webgpu._resources import UNIFORM
@@ -57,7 +57,7 @@ def _multiply_adds_a_second(device: Device) -> float:
         borrowed.callback(resources.release, uniform)
         borrowed.callback(resources.release, output)
         regions = {"p": Region(uniform, 0, uniform.size), "output": Region(output, 0, 16)}
-        launch = device.bind(Call(busy, regions, (_WORKGROUPS, 1)))
+        launch = device.bind(ShaderCall(busy, regions, (_WORKGROUPS, 1)))
 
         def best_seconds(rounds: int) -> float:
             parameters = busy.pack({"rounds": rounds, "factor": -0.5})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import wgpu
 
 from nnapi._graph.graph import Value
-from nnapi.backends.webgpu._device import Call, Device
+from nnapi.backends.webgpu._device import Device, ShaderCall
 from nnapi.backends.webgpu._driver import Copy, Launch
 from nnapi.backends.webgpu._replay import Replay
 
@@ -15,7 +15,7 @@ _BYTES_PER_BINDING = 1 << 20  # copying this much costs about as much as a bind 
 _Buffers = Mapping[str, wgpu.GPUBuffer]
 
 
-class Tensor(NamedTuple):
+class DeviceTensor(NamedTuple):
     value: Value
     buffer: wgpu.GPUBuffer
 
@@ -30,7 +30,7 @@ class TensorRuns:
     def __init__(
         self,
         device: Device,
-        calls: Sequence[Call],
+        calls: Sequence[ShaderCall],
         launches: Sequence[Launch],
         inputs: _Buffers,
         outputs: _Buffers,
@@ -53,7 +53,7 @@ class TensorRuns:
         }
         self._bound = ({own: own for own in self._users}, Replay(device, launches=launches))
 
-    def run(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
+    def run(self, inputs: Mapping[str, DeviceTensor], outputs: Mapping[str, DeviceTensor]) -> None:
         sources = {own: inputs[name].buffer for name, own in self._inputs.items()}
         targets = {own: outputs[name].buffer for name, own in self._outputs.items()}
         replay = self._replay_for(sources | targets)

@@ -5,18 +5,18 @@ from contextlib import ExitStack
 import numpy as np
 import wgpu
 
-from nnapi._rounding import ceil_div
-from nnapi.backends.webgpu._device import Call, Device, Region
+from nnapi._util.rounding import ceil_div
+from nnapi.backends.webgpu._device import Device, Region, ShaderCall
 from nnapi.backends.webgpu._driver import Launch
 from nnapi.backends.webgpu._limits import BINDING_ALIGNMENT, WORKGROUP_SIZE, grid_for
 from nnapi.backends.webgpu._resources import UNIFORM
 from nnapi.backends.webgpu._shaders import shader
-from nnapi.backends.webgpu._tensors import Tensor
+from nnapi.backends.webgpu._tensors import DeviceTensor
 
 _FORMATS = ("rgba8unorm", "rgba8unorm-srgb", "bgra8unorm", "bgra8unorm-srgb", "r8unorm")
 
 
-def import_texture(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> None:
+def import_texture(device: Device, texture: wgpu.GPUTexture, tensor: DeviceTensor) -> None:
     _check(device, texture, tensor)
     with ExitStack() as borrowed:
         # A copy keeps sRGB bytes exactly, where the shader has to encode them again.
@@ -36,7 +36,7 @@ def import_texture(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> 
 
 
 def _launches(
-    device: Device, texture: wgpu.GPUTexture, tensor: Tensor, borrowed: ExitStack
+    device: Device, texture: wgpu.GPUTexture, tensor: DeviceTensor, borrowed: ExitStack
 ) -> list[Launch]:
     """One for each part of the tensor that fits a binding."""
     pixels = shader("pixels")
@@ -60,11 +60,11 @@ def _launches(
             "output": Region(tensor.buffer, start, size),
         }
         grid = grid_for(ceil_div(size // 4, WORKGROUP_SIZE))
-        launches.append(device.bind(Call(pixels, regions, grid, {"image": image})))
+        launches.append(device.bind(ShaderCall(pixels, regions, grid, {"image": image})))
     return launches
 
 
-def _check(device: Device, texture: wgpu.GPUTexture, tensor: Tensor) -> None:
+def _check(device: Device, texture: wgpu.GPUTexture, tensor: DeviceTensor) -> None:
     if not device.driver.owns(texture):
         raise TypeError("the texture belongs to another device than the context's")
     if texture.format not in _FORMATS:

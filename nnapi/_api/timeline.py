@@ -12,7 +12,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-import nnapi._threads  # noqa: F401 (its import would fail once the main thread has ended)
+import nnapi._util.threads  # noqa: F401 (its import would fail once the main thread has ended)
 from nnapi._errors import InvalidStateError, OperationError
 from nnapi.backends import Backend, BackendLostError
 

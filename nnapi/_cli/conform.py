@@ -19,9 +19,9 @@ from nnapi._conform.generated import own_cases
 from nnapi._conform.matrix import Column, Matrix, Verdict, try_case
 from nnapi._conform.page import render_page
 from nnapi._conform.vectors import load_vectors
-from nnapi._files import atomic_write
 from nnapi._graph.support import REFUSAL
 from nnapi._serve.wpt.files import WptFile, find_files
+from nnapi._util.files import atomic_write
 
 Named = TypeVar("Named", Case, WptFile)
 

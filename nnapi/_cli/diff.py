@@ -17,10 +17,10 @@ from nnapi._diff.page import render_page
 from nnapi._diff.report import DiffReport
 from nnapi._diff.summary import summarise
 from nnapi._diff.tolerance import Tolerance
-from nnapi._files import atomic_write, refuse_overwriting
 from nnapi._graph.data_types import Array
 from nnapi._onnx import OnnxModel, load_onnx
-from nnapi._text import printable
+from nnapi._util.files import atomic_write, refuse_overwriting
+from nnapi._util.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

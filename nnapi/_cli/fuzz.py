@@ -7,14 +7,14 @@ from nnapi._api.backend_choice import open_backends
 from nnapi._cli.terminal import print_json, print_table, progress_bar, say, score
 from nnapi._cli.worker import Worker, WorkerDiedError
 from nnapi._diff.listing import listing
-from nnapi._fuzz import Finding, fuzz
+from nnapi._fuzz import FuzzFinding, fuzz
 from nnapi._fuzz.generator import random_trace
 
 
 def run(arguments: argparse.Namespace) -> int:
     first = arguments.seed or 0
     seeds = range(first, first + arguments.fuzz)
-    findings: list[tuple[str, Finding]] = []
+    findings: list[tuple[str, FuzzFinding]] = []
     with ExitStack() as stack:
         workers, unavailable = open_backends(stack, arguments.backend, Worker)
         progress = stack.enter_context(progress_bar())
@@ -44,8 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if findings else 0
 
 
-def _try(worker: Worker, seed: int) -> Finding | None:
+def _try(worker: Worker, seed: int) -> FuzzFinding | None:
     try:
         return worker.call(fuzz, seed)
     except WorkerDiedError as death:
-        return Finding(seed, str(death), listing(random_trace(seed).graph).lines)
+        return FuzzFinding(seed, str(death), listing(random_trace(seed).graph).lines)

@@ -12,9 +12,9 @@ from nnapi._cli import run_images
 from nnapi._cli.inputs import add_input_options, files_read, read_inputs
 from nnapi._cli.options import add_threads_option
 from nnapi._cli.terminal import print_json, print_table, say
-from nnapi._files import npz_writer, refuse_overwriting
 from nnapi._graph.data_types import Array
 from nnapi._onnx import OnnxModel, load_onnx
+from nnapi._util.files import npz_writer, refuse_overwriting
 
 _VALUES_SHOWN = 5
 

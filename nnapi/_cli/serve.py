@@ -11,7 +11,7 @@ from nnapi._cli.options import add_threads_option
 from nnapi._cli.terminal import say
 from nnapi._graph.support import SupportLimits
 from nnapi._serve.recording import Recording
-from nnapi._text import strict_json
+from nnapi._util.text import strict_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from nnapi._text import printable, strict_json
+from nnapi._util.text import printable, strict_json
 
 _UNWRAPPED_WIDTH = 10_000
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from PIL.ExifTags import Base as Tag
 
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 JPEG_2000_START = b"\xff\x4f\xff\x51"
 

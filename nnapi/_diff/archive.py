@@ -19,9 +19,9 @@ from nnapi._diff.measure import finite_magnitude, identical
 from nnapi._diff.subject import Subject
 from nnapi._diff.trace import Trace
 from nnapi._errors import MLError, OperationError
-from nnapi._files import npz_writer
 from nnapi._graph.data_types import Array, numpy_type
 from nnapi._graph.graph import Node, Value
+from nnapi._util.files import npz_writer
 
 _FORMAT = "nnapi-diff"
 _VERSIONS = (1, 2)  # the second adds the inputs of stages, and is written only if there are any

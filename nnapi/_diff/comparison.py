@@ -28,10 +28,10 @@ from nnapi._diff.tolerance import Judge, Tolerance, margin
 from nnapi._diff.trace import BackendFailure, Trace
 from nnapi._diff.whole import examine_model
 from nnapi._errors import NotSupportedError, OperationError
-from nnapi._files import refuse_overwriting
 from nnapi._graph.graph import Node
 from nnapi._graph.operators.arguments import convert
 from nnapi._onnx import OnnxModel
+from nnapi._util.files import refuse_overwriting
 from nnapi.backends import BackendOptions
 from nnapi.backends.onnxruntime import open_reference
 

@@ -10,7 +10,7 @@ from nnapi._diff.baseline.results import BaselineReport
 from nnapi._diff.outline import NodeOutline
 from nnapi._diff.records import NodeRecord
 from nnapi._diff.report import DiffReport
-from nnapi._text import printable
+from nnapi._util.text import printable
 
 _FINDINGS_DRAWN = 24
 _NODE_HEADERS = (

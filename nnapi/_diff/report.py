@@ -13,7 +13,7 @@ from nnapi._diff.outline import NodeOutline
 from nnapi._diff.records import BackendReport, Cause, Fault, Finding, NodeRecord
 from nnapi._diff.subject import HostOperator
 from nnapi._diff.tolerance import Tolerance
-from nnapi._files import atomic_write
+from nnapi._util.files import atomic_write
 
 DEFAULT_REFERENCE = "unoptimised onnxruntime"
 

@@ -13,11 +13,11 @@ from nnapi._diff.report import DEFAULT_REFERENCE, DiffReport
 from nnapi._diff.trace import Excerpt
 from nnapi._diff.wording import describe_fault
 from nnapi._errors import MLError
-from nnapi._files import atomic_write, npz_writer
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph
 from nnapi._onnx import load_onnx
-from nnapi._text import printable
+from nnapi._util.files import atomic_write, npz_writer
+from nnapi._util.text import printable
 from nnapi.backends.onnxruntime import save_onnx
 
 _SCRIPT = """\

@@ -25,7 +25,7 @@ from nnapi._diff.wording import (
     figure,
     percent,
 )
-from nnapi._text import printable
+from nnapi._util.text import printable
 
 _FINDINGS_SHOWN = 8
 _ROWS_SHOWN = 10

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.browser._wire import Json
 
 MAX_PIECE_BYTES = 16_000_000  # static hosts refuse files from 20 MB up
@@ -21,7 +21,7 @@ _RECORD_FORMAT = 1
 _DATA = "data"
 
 
-class Draft:
+class FolderDraft:
     """The files of an export, in a hidden folder until they are all there."""
 
     def __init__(self, root: Path) -> None:
@@ -61,7 +61,7 @@ def _checksum(data: memoryview) -> int:
 
 
 @contextmanager
-def drafting(folder: Path) -> Iterator[Draft]:
+def drafting(folder: Path) -> Iterator[FolderDraft]:
     """The draft's files take the place of the folder's last export only if the block finishes."""
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder")
@@ -73,7 +73,7 @@ def drafting(folder: Path) -> Iterator[Draft]:
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(folder)) from None
     try:
-        draft = Draft(scratch / "new")
+        draft = FolderDraft(scratch / "new")
         draft.root.mkdir()
         yield draft
         record = {"format": _RECORD_FORMAT, "files": draft.digests}
@@ -114,7 +114,7 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _merge(draft: Draft, folder: Path, old: dict[str, str], scratch: Path) -> None:
+def _merge(draft: FolderDraft, folder: Path, old: dict[str, str], scratch: Path) -> None:
     """Files move in the order written, so model.js changes only when all it names is there."""
     present = {
         name: _digest(folder / name)

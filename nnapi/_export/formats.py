@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib import resources
 from typing import NamedTuple
 
-from nnapi._export.folder import Draft
+from nnapi._export.folder import FolderDraft
 from nnapi._graph.graph import Graph, describe_nodes
 from nnapi.backends.browser._webnn import describe_graph
 from nnapi.backends.browser._wire import Identify, Json, describe_plan
@@ -21,7 +21,7 @@ from nnapi.backends.webgpu._plan import PlannedLaunch
 class Format(NamedTuple):
     planners: Mapping[str, Callable[[Graph, Identify], Json]]  # by backend, best first
     # Given each backend's plans before they are stored, it gives more fields for the manifest.
-    write_extras: Callable[[Draft, Mapping[str, list[Json]]], Json]
+    write_extras: Callable[[FolderDraft, Mapping[str, list[Json]]], Json]
     extensions: tuple[str, ...] = ()  # of WebNN, that its backends run
 
 
@@ -45,13 +45,13 @@ def _step_names(steps: Iterable[PlannedStep | PlannedLaunch]) -> list[tuple[str,
     return [(step.kernel, describe_nodes(step.nodes), step.flops) for step in steps]
 
 
-def _write_binaries(draft: Draft, plans: Mapping[str, list[Json]]) -> Json:
+def _write_binaries(draft: FolderDraft, plans: Mapping[str, list[Json]]) -> Json:
     folder = resources.files("nnapi.wasm")
     files = {variant: folder / f"{variant}.wasm" for variant in VARIANTS}
     return {"binaries": {name: draft.store(it.name, it.read_bytes()) for name, it in files.items()}}
 
 
-def _write_graphs(draft: Draft, plans: Mapping[str, list[Json]]) -> Json:
+def _write_graphs(draft: FolderDraft, plans: Mapping[str, list[Json]]) -> Json:
     """Moves each size's source to a module, named by content so that no cache mixes exports."""
     names = []
     for index, planned in enumerate(plans["webnn"]):

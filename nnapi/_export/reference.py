@@ -4,7 +4,7 @@ import numpy as np
 
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
-from nnapi._export.folder import Draft
+from nnapi._export.folder import FolderDraft
 from nnapi._export.sizes import Size
 from nnapi._graph.data_types import PACKED_TYPES, Array, Shape
 from nnapi._graph.graph import Graph, Value
@@ -15,7 +15,7 @@ _MOST_KEPT = 1 << 16  # elements of an output; a larger one is sampled evenly
 _ALIGNMENT = 8
 
 
-def write_reference(draft: Draft, size: Size, context: MLContext) -> Json:
+def write_reference(draft: FolderDraft, size: Size, context: MLContext) -> Json:
     static, graph = size.static, size.static.graph
     inputs = seeded_inputs(graph, {name: _in_javascript(*it) for name, it in static.inputs.items()})
     with MLGraph(context, graph) as compiled:

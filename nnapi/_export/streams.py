@@ -16,7 +16,7 @@ from nnapi._onnx.carry import CACHE_BRANCH, batch_axes, usual_carry
 from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.padding.caches import WITH_ROOM
 from nnapi._onnx.sizes import polynomial_of
-from nnapi._onnx.stages.draft import Draft
+from nnapi._onnx.stages.draft import StageDraft
 from nnapi._onnx.stages.keys import Keys
 from nnapi._onnx.stages.stage import Output, Stage
 from nnapi._onnx.stages.values import Datum, Varying
@@ -76,7 +76,7 @@ def streaming(translator: Translator, dims: Dims, extensions: Collection[str]) -
         capacities = {past: room - most, new: most, total: room}
         emitter = PaddingEmitter(translator.pool, extensions, is_whole=True)
         keys = Keys(pads_shapes=True, carry=decoder.carry, in_place=True)
-        draft = Draft(translator.body, values, keys, emitter, capacities.__getitem__)
+        draft = StageDraft(translator.body, values, keys, emitter, capacities.__getitem__)
         with translator.lock:
             draft.walk()
             _require(not draft.cuts, "it is not one graph")
@@ -144,7 +144,7 @@ def _positive_sizes(dims: Dims, symbol: Any, usual: Sequence[int]) -> list[int]:
     return sizes
 
 
-def _described(draft: Draft, stage: Stage, values: Mapping[str, Datum]) -> Json:
+def _described(draft: StageDraft, stage: Stage, values: Mapping[str, Datum]) -> Json:
     graph, unknowns = stage.graph, stage.unknowns
     functions = [it.function.__name__ for it in unknowns.atoms if it.function]
     are_known = {it.__name__ for it, _ in stage.tables.values()} <= _TABLES.keys()

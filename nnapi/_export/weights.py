@@ -10,7 +10,7 @@ import numpy as np
 from nnapi._compiler.expression import Instruction
 from nnapi._compiler.recipe import Recipe
 from nnapi._compiler.view import Buffer
-from nnapi._export.folder import Draft
+from nnapi._export.folder import FolderDraft
 from nnapi._graph.data_types import integer_range
 from nnapi.backends._packing import Packing
 from nnapi.backends.browser._wire import Json, describe_packing
@@ -40,7 +40,7 @@ class Weights:
         self._read_by_plans[number] = None
         return number
 
-    def write(self, draft: Draft) -> tuple[list[Json], dict[int, object]]:
+    def write(self, draft: FolderDraft) -> tuple[list[Json], dict[int, object]]:
         """The stored blocks, and where the page gets each constant: from a block or a recipe."""
         computed = self._computed_by_the_page()
         sources: dict[int, object] = {}
@@ -143,7 +143,7 @@ def _bytes_of(buffer: Buffer) -> memoryview:
 class _Blocks:
     """Constants one after another. Masks and tables that deflate well have blocks of their own."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: FolderDraft) -> None:
         self._draft = draft
         self._stored: list[Json] = []
         self._open: dict[bool, tuple[int, bytearray]] = {}  # by whether it is to be deflated

@@ -10,7 +10,7 @@ import jinja2
 
 from nnapi._api.backend_choice import create_context
 from nnapi._errors import NotSupportedError
-from nnapi._export.folder import Draft, drafting
+from nnapi._export.folder import FolderDraft, drafting
 from nnapi._export.formats import Format
 from nnapi._export.reference import write_reference
 from nnapi._export.sizes import Size
@@ -18,7 +18,7 @@ from nnapi._export.streams import Streaming, stored
 from nnapi._export.weights import Weights
 from nnapi._graph.graph import Graph
 from nnapi._onnx.translator import StaticGraph
-from nnapi._text import printable, strict_json
+from nnapi._util.text import printable, strict_json
 from nnapi.backends.browser._wire import RUNTIME, Json
 
 FORMAT = 1
@@ -117,7 +117,7 @@ def _with_resolved_urls(manifest: str) -> str:
     return re.sub(r'"url": "([\w./-]+)"', r'"url": new URL("./\1", import.meta.url).href', manifest)
 
 
-def _write_runtime(draft: Draft) -> str:
+def _write_runtime(draft: FolderDraft) -> str:
     """Into a folder named by its content, so that no cache can pair it with other plans."""
     files = {path.name: path.read_bytes() for path in sorted(RUNTIME.glob("*.[jt]s"))}
     folder = f"runtime-{hashlib.sha256(b''.join(files.values())).hexdigest()[:12]}"

@@ -14,14 +14,14 @@ from nnapi._diff.wording import describe_difference
 from nnapi._fuzz.generator import random_trace
 
 
-class Finding(NamedTuple):
+class FuzzFinding(NamedTuple):
     seed: int
     problem: str
     graph: list[str]  # a listing of the smallest part of the random graph that still fails
 
 
 @np.errstate(all="ignore")
-def fuzz(context: MLContext, seed: int) -> Finding | None:
+def fuzz(context: MLContext, seed: int) -> FuzzFinding | None:
     """What goes wrong with the graph of that seed, if anything."""
     trace = random_trace(seed)
     judge = Judge(trace)
@@ -41,4 +41,4 @@ def fuzz(context: MLContext, seed: int) -> Finding | None:
     if not fails(whole := trace.piece(trace.graph.nodes)):
         return None
     smallest = shrink(trace, whole, fails)
-    return Finding(seed, problems[smallest], listing(trace.excerpt([smallest]).graph).lines)
+    return FuzzFinding(seed, problems[smallest], listing(trace.excerpt([smallest]).graph).lines)

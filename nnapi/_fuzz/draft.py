@@ -30,7 +30,7 @@ class Unsuitable(Exception):
     """The node that was drawn is invalid, too large, or would test little."""
 
 
-class Draft:
+class GraphDraft:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.nodes: list[Node] = []

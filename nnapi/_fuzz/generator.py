@@ -4,7 +4,7 @@ import numpy as np
 
 from nnapi._diff.tolerance.site import PRODUCTS
 from nnapi._diff.trace import Trace
-from nnapi._fuzz.draft import Draft, Unsuitable
+from nnapi._fuzz.draft import GraphDraft, Unsuitable
 from nnapi._fuzz.motifs import MOTIFS
 from nnapi._fuzz.recipes import RECIPES
 from nnapi._graph.data_types import DATA_TYPES, FLOAT_TYPES
@@ -19,7 +19,7 @@ _FAVOURITES = (*["conv2d"] * 2, "matmul", "gemm", "transpose", "reshape", "add",
 
 def random_trace(seed: int) -> Trace:
     """A graph with its inputs and every value in it, which depend on the seed alone."""
-    draft = Draft(seed)
+    draft = GraphDraft(seed)
     length = draft.between(2, _MOST_NODES)
     with np.errstate(all="ignore"):
         while len(draft.nodes) < length:
@@ -32,7 +32,7 @@ def random_trace(seed: int) -> Trace:
     return draft.finish()
 
 
-def _start(draft: Draft) -> None:
+def _start(draft: GraphDraft) -> None:
     data_type = draft.pick(*DATA_TYPES, *["float32"] * 11, *["float16"] * 3)
     if data_type in FLOAT_TYPES and draft.chance(0.22):
         draft.pick(*MOTIFS)(draft, data_type)
@@ -41,7 +41,7 @@ def _start(draft: Draft) -> None:
         draft.values.append(draft.input(draft.data(draft.shape(rank), data_type)))
 
 
-def _grow(draft: Draft) -> None:
+def _grow(draft: GraphDraft) -> None:
     after_product = any(node.op in PRODUCTS for node in draft.nodes[-3:])
     if after_product and draft.chance(0.55):
         op, x = draft.pick(*_EPILOGUES), draft.values[-1]
@@ -51,7 +51,7 @@ def _grow(draft: Draft) -> None:
     RECIPES[op](draft, op, _adapted(draft, x, OPERATORS[op].main_operand))
 
 
-def _adapted(draft: Draft, x: Value, accepts: Accepts) -> Value:
+def _adapted(draft: GraphDraft, x: Value, accepts: Accepts) -> Value:
     """The value, cast and reshaped if the operator needs it so."""
     if x.data_type not in accepts.data_types:
         if draft.chance(0.75):  # or integer graphs would soon turn to floats

@@ -2,12 +2,12 @@
 
 import math
 
-from nnapi._fuzz.draft import Draft
+from nnapi._fuzz.draft import GraphDraft
 from nnapi._graph.data_types import Shape
 from nnapi._graph.graph import Value
 
 
-def matmul(draft: Draft, op: str, x: Value) -> Value:
+def matmul(draft: GraphDraft, op: str, x: Value) -> Value:
     batches = draft.pick((), x.shape[:-2], draft.broadcastable(x.shape[:-2]))
     side = draft.pick(draft.size(), x.shape[-1], x.shape[-2])
     if draft.chance(0.75):
@@ -17,7 +17,7 @@ def matmul(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, {"a": a, "b": x})
 
 
-def gemm(draft: Draft, op: str, x: Value) -> Value:
+def gemm(draft: GraphDraft, op: str, x: Value) -> Value:
     flips = {"a_transpose": draft.chance(0.3), "b_transpose": draft.chance()}
     rows, inner = x.shape[:: -1 if flips["a_transpose"] else 1]
     columns = draft.pick(draft.size(), inner)
@@ -28,7 +28,7 @@ def gemm(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, inputs, alpha=alpha, beta=beta, **flips)
 
 
-def recurrent(draft: Draft, op: str, x: Value) -> Value:
+def recurrent(draft: GraphDraft, op: str, x: Value) -> Value:
     is_lstm, is_cell = op.startswith("lstm"), op.endswith("cell")
     direction = draft.pick("forward", "backward", "both")
     if not is_cell and x.shape[0] > 5:  # every step is compiled
@@ -61,7 +61,7 @@ def recurrent(draft: Draft, op: str, x: Value) -> Value:
     )
 
 
-def _placement(draft: Draft, window: Shape) -> dict[str, object]:
+def _placement(draft: GraphDraft, window: Shape) -> dict[str, object]:
     """Half the time the plain one that keeps the size, which has kernels of its own."""
     if draft.chance():
         height, width = (size // 2 for size in window)
@@ -73,11 +73,11 @@ def _placement(draft: Draft, window: Shape) -> dict[str, object]:
     }
 
 
-def _window(draft: Draft) -> Shape:
+def _window(draft: GraphDraft) -> Shape:
     return tuple(draft.pick((1, 1), (3, 3), (3, 3), (draft.between(1, 5), draft.between(1, 5))))
 
 
-def convolution(draft: Draft, op: str, x: Value) -> Value:
+def convolution(draft: GraphDraft, op: str, x: Value) -> Value:
     layout, window = draft.pick("nchw", "nhwc"), _window(draft)
     channels = x.shape[layout.index("c")]
     groups = draft.pick(1, 1, 1, channels, draft.regrouped(channels, 2)[0])
@@ -102,7 +102,7 @@ def convolution(draft: Draft, op: str, x: Value) -> Value:
     )
 
 
-def pool(draft: Draft, op: str, x: Value) -> Value:
+def pool(draft: GraphDraft, op: str, x: Value) -> Value:
     window = _window(draft)
     return draft.add(
         op,
@@ -115,7 +115,7 @@ def pool(draft: Draft, op: str, x: Value) -> Value:
     )
 
 
-def resample(draft: Draft, op: str, x: Value) -> Value:
+def resample(draft: GraphDraft, op: str, x: Value) -> Value:
     return draft.add(
         op,
         {"input": x},

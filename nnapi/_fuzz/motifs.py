@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from nnapi._fuzz.draft import Draft
+from nnapi._fuzz.draft import GraphDraft
 from nnapi._fuzz.quantized import quantized_convolution, quantized_embedding, quantized_matmul
 from nnapi._graph.graph import Value
 
 
-def attention(draft: Draft, data_type: str) -> Value:
+def attention(draft: GraphDraft, data_type: str) -> Value:
     batch, key_heads, group = draft.between(1, 2), draft.between(1, 2), draft.pick(1, 1, 2, 3)
     queries, keys = draft.pick(1, 1, 3, 9, 33, 40), draft.size(130)
     width, heads = draft.pick(4, 8, 12, 32, 64, 7, 80, 256), key_heads * group
@@ -40,7 +40,7 @@ def attention(draft: Draft, data_type: str) -> Value:
     return draft.add("matmul", {"a": weights, "b": values})
 
 
-def _masked(draft: Draft, scores: Value) -> Value:
+def _masked(draft: GraphDraft, scores: Value) -> Value:
     shape, data_type = draft.broadcastable(scores.shape), scores.data_type
     if draft.chance(0.4):
         return draft.apply("add", scores, draft.operand(shape, data_type))
@@ -52,7 +52,7 @@ def _masked(draft: Draft, scores: Value) -> Value:
     return draft.apply("where", draft.parameter(seen), scores, draft.number(low, scores))
 
 
-def rms_norm(draft: Draft, data_type: str) -> Value:
+def rms_norm(draft: GraphDraft, data_type: str) -> Value:
     x = draft.input(draft.data(draft.shape(draft.between(1, 3)), data_type))
     wide = draft.apply("cast", x, data_type="float32") if draft.chance() else x
     squares = draft.apply(*draft.pick(("mul", wide, wide), ("pow", wide, draft.number(2, wide))))
@@ -69,7 +69,7 @@ def rms_norm(draft: Draft, data_type: str) -> Value:
     return draft.add("mul", {"a": normalized, "b": scale})
 
 
-def gated_product(draft: Draft, data_type: str) -> Value:
+def gated_product(draft: GraphDraft, data_type: str) -> Value:
     x = draft.input(draft.data(draft.shape(2), data_type))
     shape = (x.shape[1], draft.size(65))
     y, gate = (draft.apply("matmul", x, draft.operand(shape, data_type, 0.2)) for _ in range(2))
@@ -79,7 +79,7 @@ def gated_product(draft: Draft, data_type: str) -> Value:
     return draft.add("mul", {"a": y, "b": gate})
 
 
-def wide_convolution(draft: Draft, data_type: str) -> Value:
+def wide_convolution(draft: GraphDraft, data_type: str) -> Value:
     """Large enough for Winograd's method, and for several tiles and threads."""
     layout, channels = draft.pick("nchw", "nhwc"), draft.pick(32, 32, 36, 48)
     sizes = {"n": draft.pick(1, 1, 2), "c": channels, **{it: draft.between(7, 29) for it in "hw"}}

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from nnapi._fuzz.draft import Draft
+from nnapi._fuzz.draft import GraphDraft
 from nnapi._graph.data_types import Shape, integer_range
 from nnapi._graph.graph import Value
 
 _BYTES = ("int8", "uint8")
 
 
-def quantized_matmul(draft: Draft, data_type: str) -> Value:
+def quantized_matmul(draft: GraphDraft, data_type: str) -> Value:
     block = draft.pick(16, 32, 32, 64, 128, draft.size(65))
     inner, columns = block * draft.pick(1, 1, 2, 3), draft.size(65)
     shape = (*draft.pick((), (), (2,)), draft.pick(1, 1, draft.size(65)), inner)
@@ -27,7 +27,7 @@ def quantized_matmul(draft: Draft, data_type: str) -> Value:
     return _maybe_quantized(draft, draft.apply("relu", y) if draft.chance(0.3) else y)
 
 
-def quantized_convolution(draft: Draft, data_type: str) -> Value:
+def quantized_convolution(draft: GraphDraft, data_type: str) -> Value:
     channels, taps = draft.size(33), draft.pick(1, 3, 3, 2)
     groups = draft.pick(1, 1, channels, draft.regrouped(channels, 2)[0])
     filters = groups * (draft.size(33) if groups == 1 else draft.pick(1, 1, 2))
@@ -48,7 +48,7 @@ def quantized_convolution(draft: Draft, data_type: str) -> Value:
     return _maybe_quantized(draft, draft.apply("relu", y) if draft.chance(0.3) else y)
 
 
-def quantized_embedding(draft: Draft, data_type: str) -> Value:
+def quantized_embedding(draft: GraphDraft, data_type: str) -> Value:
     """Sometimes tied to the product that follows it."""
     rows, width = draft.pick(5, 33, 300), draft.pick(16, 64, 64, 10, 7)
     blocks = draft.pick((1, 1), (rows, 1), (1, width), (rows, max(width // 16, 1)))
@@ -60,7 +60,7 @@ def quantized_embedding(draft: Draft, data_type: str) -> Value:
     return draft.add("matmul", {"a": y, "b": draft.apply("transpose", table, permutation=None)})
 
 
-def _weights(draft: Draft, shape: Shape, blocks: Shape, data_type: str) -> Value:
+def _weights(draft: GraphDraft, shape: Shape, blocks: Shape, data_type: str) -> Value:
     codes = draft.pick(*_BYTES, "int8", "int4", "uint4", "uint4")
     low, high = integer_range(codes)
     zeros = draft.pick((low, high), [(low + high + 1) // 2] * 2)
@@ -72,7 +72,7 @@ def _weights(draft: Draft, shape: Shape, blocks: Shape, data_type: str) -> Value
     )
 
 
-def _maybe_quantized(draft: Draft, x: Value) -> Value:
+def _maybe_quantized(draft: GraphDraft, x: Value) -> Value:
     if draft.chance(0.4):
         return x
     ones, codes = (1,) * x.rank, draft.pick(*_BYTES)
@@ -87,7 +87,7 @@ def _maybe_quantized(draft: Draft, x: Value) -> Value:
     return draft.apply("dequantize_linear", draft.apply("quantize_linear", x, *steps), *steps)
 
 
-def _fitted(draft: Draft, x: Value) -> tuple[Value, Value]:
+def _fitted(draft: GraphDraft, x: Value) -> tuple[Value, Value]:
     """The scale and zero point of dynamic quantization."""
     apply, zero = draft.apply, draft.number(0, x)
     low, high = (

@@ -5,22 +5,22 @@ from collections.abc import Callable
 import numpy as np
 
 from nnapi._fuzz import layers
-from nnapi._fuzz.draft import Draft
+from nnapi._fuzz.draft import GraphDraft
 from nnapi._graph.data_types import DATA_TYPES, FLOAT_TYPES, integer_range
 from nnapi._graph.graph import Value
 from nnapi._graph.operators import OPERATORS, elementwise, reductions
 from nnapi._graph.operators.movement import with_size
 
-Recipe = Callable[[Draft, str, Value], Value]
+Recipe = Callable[[GraphDraft, str, Value], Value]
 
 _QUANTIZED_TYPES = ("int8", "uint8", "int8", "uint8", "int32", "uint32", "int4", "uint4")
 
 
-def _axis(draft: Draft, x: Value) -> int:
+def _axis(draft: GraphDraft, x: Value) -> int:
     return x.rank - 1 if draft.chance() else draft.between(0, x.rank - 1)
 
 
-def _elementwise(draft: Draft, op: str, x: Value) -> Value:
+def _elementwise(draft: GraphDraft, op: str, x: Value) -> Value:
     operator = OPERATORS[op]
     operands = [x]
     if len(operator.operands) == 2:
@@ -30,29 +30,29 @@ def _elementwise(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, dict(zip(operator.operands, operands, strict=True)), **options)
 
 
-def _positive_domain(draft: Draft, op: str, x: Value) -> Value:
+def _positive_domain(draft: GraphDraft, op: str, x: Value) -> Value:
     if x.data_type in FLOAT_TYPES and draft.chance(0.8):
         x = draft.add(draft.pick("abs", "sigmoid", "softplus"), {"input": x})
     return (_reduction if op in reductions.OPERATORS else _elementwise)(draft, op, x)
 
 
-def _pow(draft: Draft, op: str, x: Value) -> Value:
+def _pow(draft: GraphDraft, op: str, x: Value) -> Value:
     if draft.chance():
         return _positive_domain(draft, op, x)
     exponent = draft.pick(2, 2, 3, 1, 0, *((0.5, -1, -0.5) if x.data_type in FLOAT_TYPES else ()))
     return draft.add(op, {"a": x, "b": draft.parameter(np.array(exponent, x.data_type))})
 
 
-def _clamp(draft: Draft, op: str, x: Value) -> Value:
+def _clamp(draft: GraphDraft, op: str, x: Value) -> Value:
     low, high = draft.pick((0, 6), (-1, 1), (None, 0.5), (0.25, None), (None, None), (2, 50))
     return draft.add(op, {"input": x}, min_value=low, max_value=high)
 
 
-def _cast(draft: Draft, op: str, x: Value) -> Value:
+def _cast(draft: GraphDraft, op: str, x: Value) -> Value:
     return draft.add(op, {"input": x}, data_type=draft.pick(*DATA_TYPES, *FLOAT_TYPES))
 
 
-def _where(draft: Draft, op: str, x: Value) -> Value:
+def _where(draft: GraphDraft, op: str, x: Value) -> Value:
     branches = [x, draft.operand(draft.broadcastable(x.shape), x.data_type)]
     draft.random.shuffle(branches)
     if draft.chance():
@@ -63,7 +63,7 @@ def _where(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, dict(zip(names, (condition, *branches), strict=True)))
 
 
-def _quantization(draft: Draft, op: str, x: Value) -> Value:
+def _quantization(draft: GraphDraft, op: str, x: Value) -> Value:
     blocks = tuple([draft.pick(1, 1, 1, size, draft.regrouped(size, 2)[0]) for size in x.shape])
     quantizes = op == "quantize_linear"
     float_type = x.data_type if quantizes else draft.pick("float32", *FLOAT_TYPES)
@@ -74,17 +74,17 @@ def _quantization(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, {"input": x, "scale": scale, "zero_point": zero_point})
 
 
-def _reduction(draft: Draft, op: str, x: Value) -> Value:
+def _reduction(draft: GraphDraft, op: str, x: Value) -> Value:
     return draft.add(op, {"input": x}, axes=draft.axes(x.rank), keep_dimensions=draft.chance(0.7))
 
 
-def _along_axis(draft: Draft, op: str, x: Value) -> Value:
+def _along_axis(draft: GraphDraft, op: str, x: Value) -> Value:
     flags = {name: draft.chance() for name in ("keep_dimensions", "exclusive", "reversed")}
     data_type = draft.pick("int32", "int64")
     return draft.add(op, {"input": x}, axis=_axis(draft, x), output_data_type=data_type, **flags)
 
 
-def _normalization(draft: Draft, op: str, x: Value) -> Value:
+def _normalization(draft: GraphDraft, op: str, x: Value) -> Value:
     layout = draft.pick("nchw", "nhwc")
     axes = {
         "batch_normalization": (draft.pick(1, x.rank - 1, 0) % max(x.rank, 1),),
@@ -101,7 +101,7 @@ def _normalization(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, inputs, epsilon=draft.pick(1e-5, 1e-3), **options)
 
 
-def _concat(draft: Draft, op: str, x: Value) -> Value:
+def _concat(draft: GraphDraft, op: str, x: Value) -> Value:
     axis = _axis(draft, x)
     parts = [x]
     for _ in range(draft.pick(0, 1, 1, 1, 2, 3, 9)):
@@ -110,14 +110,14 @@ def _concat(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, {f"inputs{number}": it for number, it in enumerate(parts)}, axis=axis)
 
 
-def _split(draft: Draft, op: str, x: Value) -> Value:
+def _split(draft: GraphDraft, op: str, x: Value) -> Value:
     axis = _axis(draft, x)
     length = x.shape[axis]
     cuts = sorted(draft.shuffled(range(1, length))[: draft.between(1, 3)])
     return draft.add(op, {"input": x}, axis=axis, splits=np.diff([0, *cuts, length]))
 
 
-def _slice(draft: Draft, op: str, x: Value) -> Value:
+def _slice(draft: GraphDraft, op: str, x: Value) -> Value:
     starts = [draft.pick(0, draft.between(0, size // 2)) for size in x.shape]
     room = [size - start for size, start in zip(x.shape, starts, strict=True)]
     sizes = [draft.pick(most, draft.between(1, most)) for most in room]
@@ -125,7 +125,7 @@ def _slice(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, {"input": x}, starts=starts, sizes=sizes, strides=strides)
 
 
-def _pad(draft: Draft, op: str, x: Value) -> Value:
+def _pad(draft: GraphDraft, op: str, x: Value) -> Value:
     mode = draft.pick("constant", "constant", "edge", "reflection")
     rooms = [size - 1 if mode == "reflection" else 3 for size in x.shape]
     before, after = ([min(draft.pick(0, 0, 1, 2, 3), room) for room in rooms] for _ in "ba")
@@ -133,16 +133,16 @@ def _pad(draft: Draft, op: str, x: Value) -> Value:
     return draft.add(op, {"input": x}, value=draft.pick(0, 0, 1.5, -7), **options)
 
 
-def _expand(draft: Draft, op: str, x: Value) -> Value:
+def _expand(draft: GraphDraft, op: str, x: Value) -> Value:
     grown = (*(1,) * draft.between(0, 1), *x.shape)
     return draft.add(op, {"input": x}, new_shape=[draft.size(9) if n == 1 else n for n in grown])
 
 
-def _options(draw: Callable[[Draft, Value], dict[str, object]]) -> Recipe:
+def _options(draw: Callable[[GraphDraft, Value], dict[str, object]]) -> Recipe:
     return lambda draft, op, x: draft.add(op, {"input": x}, **draw(draft, x))
 
 
-def _indexing(draft: Draft, op: str, x: Value) -> Value:
+def _indexing(draft: GraphDraft, op: str, x: Value) -> Value:
     axis = _axis(draft, x)
     if op.endswith("nd"):
         depth = draft.between(1, x.rank)

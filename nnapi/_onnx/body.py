@@ -12,7 +12,7 @@ from nnapi._onnx.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Node:
+class OnnxNode:
     op: str  # with its domain in front, unless that is ONNX's own
     label: str
     inputs: tuple[str, ...]  # "" for an optional one that is left out
@@ -40,14 +40,14 @@ class Node:
 class Body:
     inputs: tuple[str, ...]
     constants: Mapping[str, Tensor]
-    nodes: tuple[Node, ...]  # in an order that runs
+    nodes: tuple[OnnxNode, ...]  # in an order that runs
     outputs: tuple[str, ...]
     captures: tuple[str, ...]  # names that must come from an enclosing graph
     # The shapes and types that the file gives for outputs, with 0 for a size that it leaves open.
     declared: Mapping[str, tuple[list[int], str]] = field(default_factory=dict)
 
 
-def in_running_order(nodes: Sequence[Node]) -> list[Node]:
+def in_running_order(nodes: Sequence[OnnxNode]) -> list[OnnxNode]:
     """The file's own order if that runs, as it nearly always does."""
     positions: dict[str, int] = {}
     for position, node in enumerate(nodes):
@@ -70,7 +70,7 @@ def in_running_order(nodes: Sequence[Node]) -> list[Node]:
 def live_body(
     inputs: Sequence[str],
     constants: Mapping[str, Tensor],
-    nodes: Sequence[Node],
+    nodes: Sequence[OnnxNode],
     outputs: Sequence[str],
 ) -> Body:
     """The body of just those nodes and constants that the outputs depend on."""

@@ -9,7 +9,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from nnapi._errors import NotSupportedError
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.parsing import parse_definition
 from nnapi._onnx.sizes import varies
 from nnapi._onnx.tensor import Tensor
@@ -35,7 +35,7 @@ def _fixed_sizes(tensor: Tensor) -> tuple[int | None, ...]:
     return tuple([None if varies(size) else size for size in tensor.shape])
 
 
-def has_definition(node: Node) -> bool:
+def has_definition(node: OnnxNode) -> bool:
     """Whether ONNX gives the operator as a function of other operators."""
     schema: Any = node.schema  # onnx's type stubs leave out the functions
     if schema is None:
@@ -43,7 +43,7 @@ def has_definition(node: Node) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def function_body(node: Node, inputs: Sequence[Tensor | None]) -> Body:
+def function_body(node: OnnxNode, inputs: Sequence[Tensor | None]) -> Body:
     key = tuple([tensor and (tensor.data_type, _fixed_sizes(tensor)) for tensor in inputs])
     if key not in node.expansions:
         if len(node.expansions) >= _EXPANSIONS_KEPT:
@@ -52,7 +52,7 @@ def function_body(node: Node, inputs: Sequence[Tensor | None]) -> Body:
     return node.expansions[key]
 
 
-def _expand(node: Node, inputs: Sequence[Tensor | None]) -> Body:
+def _expand(node: OnnxNode, inputs: Sequence[Tensor | None]) -> Body:
     schema: Any = node.schema
     fixed = schema.function_opset_versions
     versions = fixed or schema.context_dependent_function_opset_versions
@@ -77,7 +77,9 @@ def _expand(node: Node, inputs: Sequence[Tensor | None]) -> Body:
     return parse_definition(function, [*defaults, *given], node)
 
 
-def inferred_outputs(node: Node, inputs: Sequence[Tensor | None]) -> list[tuple[list[int], str]]:
+def inferred_outputs(
+    node: OnnxNode, inputs: Sequence[Tensor | None]
+) -> list[tuple[list[int], str]]:
     """The shape and type of each output that is used, by ONNX's shape inference."""
     if node.is_fused:  # which keeps its input's shape
         return [(list(tensor.shape), tensor.data_type) for tensor in inputs[:1] if tensor]
@@ -109,7 +111,7 @@ def inferred_outputs(node: Node, inputs: Sequence[Tensor | None]) -> list[tuple[
     return outputs
 
 
-def narrow_type(node: Node, output: int, inputs: Sequence[Tensor | None]) -> str | None:
+def narrow_type(node: OnnxNode, output: int, inputs: Sequence[Tensor | None]) -> str | None:
     """ONNX's type for an output, where that may be narrower than its operand's."""
     if node.schema is None:
         return None

@@ -16,7 +16,7 @@ from nnapi._graph.operators import NODE_OPERATORS
 from nnapi._graph.recorder import Recorder
 from nnapi._graph.support import SupportLimits
 from nnapi._graph.validation import LimitError
-from nnapi._onnx.body import Node
+from nnapi._onnx.body import OnnxNode
 from nnapi._onnx.bounds import IndexBound, origins
 from nnapi._onnx.constants import ConstantPool
 from nnapi._onnx.operand import Operand, own
@@ -47,7 +47,7 @@ class Emitter(OperatorMethods):
     def __init__(self, pool: ConstantPool, extensions: Collection[str], *, is_whole: bool) -> None:
         self.extensions, self.is_whole = extensions, is_whole
         self.recorder = Recorder(SupportLimits(pool.limits.max_tensor_bytes))
-        self.node = Node("", "", (), ())  # the one being converted
+        self.node = OnnxNode("", "", (), ())  # the one being converted
         self.index_uses: list[tuple[Operand, IndexBound]] = []  # whose tensors have no names yet
         self.tables: dict[str, tuple[Callable[..., Array], tuple[Any, ...]]] = {}  # by input name
         self.work = 0  # an estimate in elements, by which a padded graph's waste is judged

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from onnx import TensorProto
 
-from nnapi._onnx.body import Node
+from nnapi._onnx.body import OnnxNode
 from nnapi._onnx.tensor import Tensor
 
 # A name binds any tensor, a number matches a constant of that one value, a list matches as any of
@@ -100,7 +100,7 @@ _FUSIONS: list[tuple[str, Pattern, set[str]]] = [
 ]
 
 
-def fuse(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> list[Node]:
+def fuse(nodes: Sequence[OnnxNode], constants: Mapping[str, Tensor]) -> list[OnnxNode]:
     """Replace the last node of each pattern. The others stay, in case something else uses them."""
     ops = {node.op for node in nodes}
     fusions = [(op, pattern) for op, pattern, needs in _FUSIONS if needs & ops]
@@ -111,11 +111,13 @@ def fuse(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> list[Node]:
 
 
 class _Matcher:
-    def __init__(self, nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> None:
+    def __init__(self, nodes: Sequence[OnnxNode], constants: Mapping[str, Tensor]) -> None:
         self._producers = {name: node for node in nodes if node.schema for name in node.outputs}
         self._constants = constants
 
-    def replacements(self, node: Node, fusions: Sequence[tuple[str, Pattern]]) -> Iterator[Node]:
+    def replacements(
+        self, node: OnnxNode, fusions: Sequence[tuple[str, Pattern]]
+    ) -> Iterator[OnnxNode]:
         if node.op not in ("Add", "Sub", "Mul", "Div", "Sqrt", "Pow") or not node.schema:
             return
         for op, pattern in fusions:
@@ -123,9 +125,9 @@ class _Matcher:
                 inputs = tuple(found.get(name, "") for name in ("x", "scale", "bias"))
                 if all(name in self._constants for name in inputs[1:] if name):
                     settings = {it: found[it] for it in ("axes", "epsilon", "rank") if it in found}
-                    yield Node(op, node.label, inputs, node.outputs, settings, is_fused=True)
+                    yield OnnxNode(op, node.label, inputs, node.outputs, settings, is_fused=True)
 
-    def scaled_product(self, node: Node) -> Node | None:
+    def scaled_product(self, node: OnnxNode) -> OnnxNode | None:
         """`float(integer product) * (one scale * the other)`, as dynamic quantization writes it."""
         if node.op != "Mul" or not node.schema:
             return None
@@ -136,7 +138,9 @@ class _Matcher:
                 if product and product.op in FUSED_SCALED:
                     inputs = (*product.inputs[:2], found["a"], found["b"], *product.inputs[2:])
                     op, settings = FUSED_SCALED[product.op], product.attributes
-                    return Node(op, product.label, inputs, node.outputs, settings, is_fused=True)
+                    return OnnxNode(
+                        op, product.label, inputs, node.outputs, settings, is_fused=True
+                    )
         return None
 
     def _matches(self, pattern: Pattern, name: str, found: Bindings) -> Iterator[Bindings]:
@@ -200,7 +204,7 @@ class _Matcher:
         value = tensor.array.item()
         return value if tensor.array.dtype.kind in "fi" and math.isfinite(value) else None
 
-    def _kept_axes(self, node: Node) -> tuple[int, ...] | str:
+    def _kept_axes(self, node: OnnxNode) -> tuple[int, ...] | str:
         if node.op == "GlobalAveragePool":
             return SPATIAL
         others = {"keepdims": 1, **node.attributes}

@@ -11,7 +11,7 @@ from nnapi._errors import NotSupportedError, OperationError
 from nnapi._graph.data_types import Array
 from nnapi._graph.limits import MAX_NODES
 from nnapi._onnx import size_arithmetic
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.control_flow import CONTROL_FLOW
 from nnapi._onnx.converters import CONVERTERS
 from nnapi._onnx.converters.elementwise import narrowed
@@ -46,7 +46,7 @@ class BetweenStagesError(Exception):
 
 
 @contextmanager
-def blamed_on(node: Node) -> Iterator[None]:
+def blamed_on(node: OnnxNode) -> Iterator[None]:
     """Name the node in what goes wrong."""
     try:
         with np.errstate(all="ignore"):
@@ -64,10 +64,10 @@ class Importer:
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = emitter
         self.refusals = Refusals()
-        self.definitions: dict[Node, Body] = {}  # the function bodies of ONNX's that were used
+        self.definitions: dict[OnnxNode, Body] = {}  # the function bodies of ONNX's that were used
         self._node_count = 0
 
-    def add(self, node: Node, scope: Scope) -> None:
+    def add(self, node: OnnxNode, scope: Scope) -> None:
         """Put the node's outputs in the scope, unless it or a node before it is refused."""
         if self.refusals and not all(name in scope for name in node.reads()):
             self.refusals.survey([node], branches=False)
@@ -89,7 +89,7 @@ class Importer:
             self.add(node, scope)
         self.emitter.node = caller
 
-    def _convert(self, node: Node, inputs: Sequence[Any], scope: Scope) -> Scope:
+    def _convert(self, node: OnnxNode, inputs: Sequence[Any], scope: Scope) -> Scope:
         b = self.emitter
         b.node = node
         if node.function:
@@ -126,7 +126,7 @@ class Importer:
         pairs = zip(body.outputs, names, strict=False)
         return {outer: scope[inner] for inner, outer in pairs if outer and inner in scope}
 
-    def _folded_on_host(self, node: Node, inputs: Sequence[Tensor | None]) -> Scope:
+    def _folded_on_host(self, node: OnnxNode, inputs: Sequence[Tensor | None]) -> Scope:
         b = self.emitter
         if node.op in RANDOM_OPERATORS:
             raise BetweenStagesError("draws new numbers at each run")
@@ -136,7 +136,7 @@ class Importer:
             evaluate_on_host(node, [b.array(it) if it else None for it in inputs]), inputs
         )
 
-    def _without_elements(self, node: Node, inputs: Sequence[Tensor | None]) -> Scope:
+    def _without_elements(self, node: OnnxNode, inputs: Sequence[Tensor | None]) -> Scope:
         """With an empty input, each output is empty too, or the result of combining nothing."""
         outputs: Scope = {}
         names = filter(None, node.outputs)

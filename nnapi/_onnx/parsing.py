@@ -12,7 +12,7 @@ from onnx.defs import OpSchema
 
 from nnapi._errors import NotSupportedError, OperationError
 from nnapi._graph.limits import MAX_NODES
-from nnapi._onnx.body import Body, Node, in_running_order, live_body
+from nnapi._onnx.body import Body, OnnxNode, in_running_order, live_body
 from nnapi._onnx.fusion import fuse
 from nnapi._onnx.tensor import Tensor
 from nnapi._onnx.weights import WeightReader, type_name
@@ -60,7 +60,7 @@ def parse_model(model: onnx.ModelProto, weights: WeightReader, overridden: Colle
 
 
 def parse_definition(
-    function: FunctionProto, arguments: Iterable[AttributeProto], caller: Node
+    function: FunctionProto, arguments: Iterable[AttributeProto], caller: OnnxNode
 ) -> Body:
     """The body that ONNX itself gives for an operator."""
     scope = _Scope({"": caller.opset}, label=caller.label)
@@ -154,7 +154,7 @@ class _Parser:
                 nodes.append(node)
         return live_body(inputs, constants, fuse(nodes, constants), outputs)
 
-    def _node(self, proto: NodeProto, scope: _Scope) -> Node:
+    def _node(self, proto: NodeProto, scope: _Scope) -> OnnxNode:
         op = _qualified(proto.domain, proto.op_type)
         inputs, outputs = tuple(proto.input), tuple(proto.output)
         label = scope.label or str(proto.name) or f"{proto.op_type} {''.join(outputs[:1])}"
@@ -164,16 +164,16 @@ class _Parser:
         if schema is None:
             if function := self._functions.get((op, proto.overload)):
                 body = self._local_function(op, function, arguments, scope)
-                return Node(op, label, inputs, outputs, function=body)
+                return OnnxNode(op, label, inputs, outputs, function=body)
             attributes = {it.name: self._attribute(it, scope) for it in arguments}
-            return Node(op, label, inputs, outputs, attributes, opset)
+            return OnnxNode(op, label, inputs, outputs, attributes, opset)
         _check_against(schema, label, inputs, outputs, arguments)
         attributes = {it.name: self._attribute(it, scope) for it in arguments}
         serialized = b""
         if op not in ("Constant", "If", "Loop", "Scan", "SequenceMap"):  # which may hold weights
             plain = NodeProto(op_type=op, input=inputs, output=outputs, attribute=arguments)
             serialized = plain.SerializeToString()
-        return Node(op, label, inputs, outputs, attributes, opset, schema, serialized)
+        return OnnxNode(op, label, inputs, outputs, attributes, opset, schema, serialized)
 
     def _attribute(self, attribute: AttributeProto, scope: _Scope) -> Any:
         match attribute.type:

@@ -19,7 +19,7 @@ from nnapi._onnx.stages.stage import Stage
 from nnapi._onnx.support import beyond_limits
 from nnapi._onnx.translator import Translator
 from nnapi._onnx.weights import type_name
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 _BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
 

@@ -7,7 +7,7 @@ from functools import partial
 from nnapi._errors import NotSupportedError
 from nnapi._graph.graph import Graph
 from nnapi._graph.support import SupportLimits
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.control_flow import CONTROL_FLOW
 from nnapi._onnx.converters import CONVERTERS
 from nnapi._onnx.converters.registry import WITHOUT_SCHEMA
@@ -17,15 +17,15 @@ from nnapi._onnx.host import HOST_OPERATORS
 
 class Refusals:
     def __init__(self) -> None:
-        self._nodes: dict[tuple[str, str], dict[Node, None]] = defaultdict(dict)
+        self._nodes: dict[tuple[str, str], dict[OnnxNode, None]] = defaultdict(dict)
 
     def __bool__(self) -> bool:
         return bool(self._nodes)
 
-    def add(self, node: Node, reason: str) -> None:
+    def add(self, node: OnnxNode, reason: str) -> None:
         self._nodes[node.op, reason][node] = None
 
-    def survey(self, nodes: Iterable[Node], *, branches: bool) -> None:
+    def survey(self, nodes: Iterable[OnnxNode], *, branches: bool) -> None:
         """Add the nodes that are refused whatever their inputs are."""
         for node in nodes:
             inner = [node.function] if node.function else node.branches if branches else []
@@ -78,7 +78,7 @@ def beyond_limits(graph: Graph, limits: SupportLimits) -> list[str]:
     return list(problems)
 
 
-def reason_to_refuse(node: Node) -> str | None:
+def reason_to_refuse(node: OnnxNode) -> str | None:
     converter = CONVERTERS.get(node.op)
     if node.schema is None and not node.is_fused and node.op not in WITHOUT_SCHEMA:
         return "an operator of another domain" if "." in node.op else "not in the model's opset"

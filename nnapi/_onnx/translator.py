@@ -19,7 +19,7 @@ from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.parsing import parse_model
 from nnapi._onnx.signature import TensorSpec, all_shapes, checked_array, declared
 from nnapi._onnx.source import ModelSource, Source
-from nnapi._onnx.stages.draft import Draft
+from nnapi._onnx.stages.draft import StageDraft
 from nnapi._onnx.stages.keys import Keys
 from nnapi._onnx.stages.stage import Cut, Output, Stage
 from nnapi._onnx.stages.values import Datum
@@ -117,7 +117,7 @@ class Translator:
         } | {name: Datum.of(it, decides=True) for name, it in (values or {}).items()}
 
     def whole_stage(self, inputs: Mapping[str, Datum], extensions: Collection[str]) -> Stage:
-        draft = Draft(
+        draft = StageDraft(
             self.body, inputs, Keys(), PaddingEmitter(self.pool, extensions, is_whole=True)
         )
         try:

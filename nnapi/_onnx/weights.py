@@ -12,7 +12,7 @@ from nnapi._errors import NotSupportedError, OperationError
 from nnapi._graph.data_types import PACKED_TYPES, Array
 from nnapi._onnx.source import ModelSource
 from nnapi._onnx.tensor import STORED_AS, Tensor, check_limits
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 
 def type_name(code: int) -> str:

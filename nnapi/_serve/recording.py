@@ -8,7 +8,7 @@ from pathlib import Path
 from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
 from nnapi._errors import MLError
-from nnapi._files import npz_writer
+from nnapi._util.files import npz_writer
 
 
 class Recording:

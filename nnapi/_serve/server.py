@@ -11,7 +11,7 @@ from nnapi._graph.limits import MAX_TENSOR_BYTES
 from nnapi._serve.recording import Recording
 from nnapi._serve.script import POLYFILL_FOLDER, bundle, settings
 from nnapi._serve.session import ContextOpener, Session
-from nnapi._threads import ThreadPool
+from nnapi._util.threads import ThreadPool
 from nnapi.backends.browser._messages import MAX_JSON_BYTES, Message, decode, encode
 from nnapi.backends.browser._server import LoopbackServer, web
 

@@ -8,13 +8,13 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from typing import Any, Literal, TypeVar, Unpack, overload
 
-from nnapi._cpus import usable_cpus
 from nnapi._decoding.decode import DecodeOptions, decode
 from nnapi._decoding.file import Source
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi._graph.operators.arguments import convert, positive
-from nnapi._threads import ThreadPool
+from nnapi._util.cpus import usable_cpus
+from nnapi._util.threads import ThreadPool
 
 T = TypeVar("T")
 

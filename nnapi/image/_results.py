@@ -13,8 +13,8 @@ from typing import Any, TextIO
 
 from filelock import FileLock, Timeout
 
-from nnapi._files import atomic_write, is_special
-from nnapi._text import strict_json
+from nnapi._util.files import atomic_write, is_special
+from nnapi._util.text import strict_json
 from nnapi.image._model import ImageModel
 
 _VERSION = 1

@@ -9,10 +9,10 @@ import nnapi
 from nnapi._compiler.expression import Expression, apply, cast, clamp, literal, load, narrow, select
 from nnapi._compiler.recipe import computed
 from nnapi._compiler.view import View
-from nnapi._export.folder import Draft
+from nnapi._export.folder import FolderDraft
 from nnapi._export.weights import Weights
 from nnapi._graph.data_types import DATA_TYPES
-from nnapi._text import strict_json
+from nnapi._util.text import strict_json
 from nnapi.backends._packing import Copy, Packing
 from nnapi.backends.browser._wire import describe_packing
 from support.browser import in_node
@@ -95,7 +95,7 @@ def test_javascript_follows_recipes_as_numpy_does(tmp_path, runtime):
     ids = [weights.identify(view.buffer) for view in recipes]
     for it in (half, wide, signed, unsigned, large):  # so that no result is worth storing
         weights.identify(it.value.buffer)
-    blocks, sources = weights.write(Draft(tmp_path))
+    blocks, sources = weights.write(FolderDraft(tmp_path))
     assert all("code" in sources[number] for number in ids)
     body = """
         const { constantReader } = await import("./constants.js");

@@ -7,7 +7,7 @@ PACKAGE = Path(nnapi.__file__).parent
 
 # A module may import from its own layer and those before it.
 LAYERS = [
-    ("_cpus", "_errors", "_files", "_rounding", "_text", "_threads"),
+    ("_errors", "_util"),
     ("_graph",),
     ("_compiler", "_oracle"),
     ("backends", "shaders", "wasm"),

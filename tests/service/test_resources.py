@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import nnapi
-from nnapi._files import atomic_write
 from nnapi._graph.constant import Constant
 from nnapi._graph.graph import Value
+from nnapi._util.files import atomic_write
 from nnapi.backends import (
     BackendLostError,
     BackendOptions,

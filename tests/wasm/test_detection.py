@@ -129,7 +129,7 @@ def test_default_threads_follow_affinity():
 )
 def test_default_threads_are_capped_and_follow_a_quota(monkeypatch, tmp_path, files, threads):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr("nnapi._cpus._CGROUP", tmp_path)
+    monkeypatch.setattr("nnapi._util.cpus._CGROUP", tmp_path)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text + "\n")

@@ -21,9 +21,9 @@ from nnapi.backends.onnxruntime._export import (
     recurrent,
     reductions,
 )
-from nnapi.backends.onnxruntime._export.draft import Draft, Step, Tensor
+from nnapi.backends.onnxruntime._export.draft import ModelDraft, Step, Symbol
 
-TRANSLATIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol | Sequence[Symbol]]] = {
     **conversions.TRANSLATIONS,
     **elementwise.TRANSLATIONS,
     **indexing.TRANSLATIONS,
@@ -41,29 +41,29 @@ _KEEP_FLOAT16 = {
 
 
 class Translated(NamedTuple):
-    inputs: dict[str, Tensor]
+    inputs: dict[str, Symbol]
     steps: list[Step]
-    outputs: dict[str, Tensor]  # each made by a step, and under one name only
+    outputs: dict[str, Symbol]  # each made by a step, and under one name only
 
 
 def translate(graph: Graph) -> Translated:
-    draft = Draft()
-    tensors = {value: Tensor(draft, value.data_type) for value in graph.inputs.values()}
+    draft = ModelDraft()
+    tensors = {value: Symbol(draft, value.data_type) for value in graph.inputs.values()}
 
-    def operand(op: str, value: Value) -> Tensor:
+    def operand(op: str, value: Value) -> Symbol:
         if value not in tensors:
-            tensors[value] = Tensor(draft, value.data_type, constant=value)
+            tensors[value] = Symbol(draft, value.data_type, constant=value)
         widens = value.data_type == "float16" and op not in _KEEP_FLOAT16
         return tensors[value].cast("float32") if widens else tensors[value]
 
     for draft.node_index, node in enumerate(graph.nodes):
         operands = {name: operand(node.op, value) for name, value in node.inputs.items()}
         result = TRANSLATIONS[node.op](node, **operands)
-        results = [result] if isinstance(result, Tensor) else result
+        results = [result] if isinstance(result, Symbol) else result
         for value, tensor in zip(node.outputs, results, strict=True):
             tensors[value] = tensor.cast(value.data_type)
 
-    named: dict[Tensor, str] = {}
+    named: dict[Symbol, str] = {}
     for name, value in graph.outputs.items():
         tensor = tensors[value]
         named[tensor if tensor.maker and tensor not in named else _copy(tensor)] = name
@@ -72,13 +72,13 @@ def translate(graph: Graph) -> Translated:
     return Translated(inputs, steps, {name: tensor for tensor, name in named.items()})
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def _copy(tensor: Symbol) -> Symbol:
     if tensor.data_type in PACKED_TYPES:  # for which Identity has no kernel
         return tensor.cast("float32").cast(tensor.data_type)
     return tensor.apply("Identity")
 
 
-def needed_steps(steps: Sequence[Step], needed: set[Tensor]) -> list[Step]:
+def needed_steps(steps: Sequence[Step], needed: set[Symbol]) -> list[Step]:
     kept = []
     for step in reversed(steps):
         if not needed.isdisjoint(step.outputs):

@@ -6,17 +6,17 @@ import numpy as np
 
 from nnapi._graph.data_types import FLOAT_TYPES, PACKED_TYPES, integer_range
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor
+from nnapi.backends.onnxruntime._export.draft import Symbol
 
 _BYTE_TYPES = ("int8", "uint8")
 _PAST_EVERY_ZERO_POINT = 2.0**40
 
 
-def _without_nan(floats: Tensor) -> Tensor:
+def _without_nan(floats: Symbol) -> Symbol:
     return floats.replace(floats.apply("IsNaN"), 0)
 
 
-def _cast(node: Node, input: Tensor) -> Tensor:
+def _cast(node: Node, input: Symbol) -> Symbol:
     target = node.options["data_type"]
     if input.data_type != "float32" or target in FLOAT_TYPES:
         return input
@@ -28,7 +28,7 @@ def _cast(node: Node, input: Tensor) -> Tensor:
     return result.replace(input.apply("Greater", highest_float), high)
 
 
-def _natively(node: Node, op: str, input: Tensor, scale: Tensor, zero: Tensor) -> Tensor | None:
+def _natively(node: Node, op: str, input: Symbol, scale: Symbol, zero: Symbol) -> Symbol | None:
     """ONNX's own operator, if it takes these types and blocks."""
     shape, counts = node.inputs["input"].shape, node.inputs["scale"].shape
     if zero.data_type not in _BYTE_TYPES and not (zero.data_type in PACKED_TYPES and zero.constant):
@@ -47,7 +47,7 @@ def _natively(node: Node, op: str, input: Tensor, scale: Tensor, zero: Tensor) -
     return None
 
 
-def _spread(node: Node, parameter: Tensor) -> Tensor:
+def _spread(node: Node, parameter: Symbol) -> Symbol:
     """Repeat each block's parameter over the block, wherever broadcasting would not."""
     sizes = zip(node.inputs["input"].shape, node.inputs["scale"].shape, strict=True)
     for axis, (size, count) in enumerate(sizes):
@@ -56,7 +56,7 @@ def _spread(node: Node, parameter: Tensor) -> Tensor:
     return parameter
 
 
-def _quantize(node: Node, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
+def _quantize(node: Node, input: Symbol, scale: Symbol, zero_point: Symbol) -> Symbol:
     target = zero_point.data_type
     if _is_ordinary(scale) and (
         result := _natively(node, "QuantizeLinear", _without_nan(input), scale, zero_point)
@@ -68,13 +68,13 @@ def _quantize(node: Node, input: Tensor, scale: Tensor, zero_point: Tensor) -> T
     return shifted.apply("Clip", *integer_range(target))
 
 
-def _is_ordinary(scale: Tensor) -> bool:
+def _is_ordinary(scale: Symbol) -> bool:
     """Whether dividing by it is sure to make no new NaN."""
     scales = scale.known()
     return scales is not None and bool(np.all(np.isfinite(scales) & (scales != 0)))
 
 
-def _dequantize(node: Node, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
+def _dequantize(node: Node, input: Symbol, scale: Symbol, zero_point: Symbol) -> Symbol:
     if result := _natively(node, "DequantizeLinear", input, scale, zero_point):
         return result
     exact = "int64" if input.data_type.endswith("32") else "float32"
@@ -82,7 +82,7 @@ def _dequantize(node: Node, input: Tensor, scale: Tensor, zero_point: Tensor) ->
     return steps.cast("float32") * _spread(node, scale)
 
 
-TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol]] = {
     "cast": _cast,
     "dequantize_linear": _dequantize,
     "quantize_linear": _quantize,

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnapi._graph.data_types import integer_range
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor
+from nnapi.backends.onnxruntime._export.draft import Symbol
 
 _SAME_IN_ONNX = {
     "abs": "Abs",
@@ -48,17 +48,17 @@ _SAME_IN_ONNX = {
 _LOGICAL = {"logical_and": "And", "logical_not": "Not", "logical_or": "Or", "logical_xor": "Xor"}
 
 
-def _same(node: Node, **operands: Tensor) -> Tensor:
+def _same(node: Node, **operands: Symbol) -> Symbol:
     first, *others = operands.values()
     return first.apply(_SAME_IN_ONNX[node.op], *others, **node.options)
 
 
-def _logical(node: Node, **operands: Tensor) -> Tensor:
+def _logical(node: Node, **operands: Symbol) -> Symbol:
     first, *others = (operand.cast("bool") for operand in operands.values())
     return first.apply(_LOGICAL[node.op], *others)
 
 
-def _div(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def _div(node: Node, a: Symbol, b: Symbol) -> Symbol:
     divisors = None if a.data_type == "float32" else b.known()
     if a.data_type == "float32" or (divisors is not None and not np.isin(divisors, (0, -1)).any()):
         return a / b
@@ -69,7 +69,7 @@ def _div(node: Node, a: Tensor, b: Tensor) -> Tensor:
     return a / b.replace(traps, 1) * b.like(1).replace(traps, b)
 
 
-def _pow(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def _pow(node: Node, a: Symbol, b: Symbol) -> Symbol:
     if a.data_type == "float32":
         return a.apply("Pow", b)
     # The kernel goes through doubles, so square and multiply instead, one bit at a time.
@@ -90,27 +90,27 @@ def _pow(node: Node, a: Tensor, b: Tensor) -> Tensor:
     return result.replace(is_fraction, 0)
 
 
-def _relu(node: Node, input: Tensor) -> Tensor:
+def _relu(node: Node, input: Symbol) -> Symbol:
     # ONNX Runtime cannot open a model in which a Clip follows a Relu of integers.
     return input.apply("Relu") if input.data_type == "float32" else input.apply("Max", 0)
 
 
-def _prelu(node: Node, input: Tensor, slope: Tensor) -> Tensor:
+def _prelu(node: Node, input: Symbol, slope: Symbol) -> Symbol:
     if input.data_type == "float32" and node.inputs["input"].shape == node.outputs[0].shape:
         return input.apply("PRelu", slope)
     return input.replace(input.apply("Less", 0), input * slope)
 
 
-def _sigmoid(node: Node, input: Tensor) -> Tensor:
+def _sigmoid(node: Node, input: Symbol) -> Symbol:
     """The kernel's error is absolute, about 1e-7, which leaves small results with no digits."""
     return (input.apply("Neg").apply("Exp") + 1).apply("Reciprocal")
 
 
-def _where(node: Node, condition: Tensor, true_value: Tensor, false_value: Tensor) -> Tensor:
+def _where(node: Node, condition: Symbol, true_value: Symbol, false_value: Symbol) -> Symbol:
     return false_value.replace(condition.cast("bool"), true_value)
 
 
-TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol]] = {
     **dict.fromkeys(_SAME_IN_ONNX, _same),
     **dict.fromkeys(_LOGICAL, _logical),
     "clamp": lambda node, input: input.apply(

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
+from nnapi.backends.onnxruntime._export.draft import Symbol, int64s
 from nnapi.backends.onnxruntime._export.reductions import zero_or_nan
 
 _ALONG_AXIS = {
@@ -17,7 +17,7 @@ _ALONG_AXIS = {
 }
 
 
-def _clamped(indices: Tensor, sizes: Array) -> Tensor:
+def _clamped(indices: Symbol, sizes: Array) -> Symbol:
     """`sizes` is one size, or one for each coordinate along the last axis."""
     if (known := indices.known()) is not None:
         return indices.like(int64s(np.clip(int64s(known), -sizes, sizes - 1)))
@@ -27,7 +27,7 @@ def _clamped(indices: Tensor, sizes: Array) -> Tensor:
     return indices.apply("Clip", -int(sizes), int(sizes) - 1)
 
 
-def _along_axis(node: Node, input: Tensor, indices: Tensor, **updates: Tensor) -> Tensor:
+def _along_axis(node: Node, input: Symbol, indices: Symbol, **updates: Symbol) -> Symbol:
     axis = node.options["axis"]
     indices = _clamped(indices, int64s(node.inputs["input"].shape[axis]))
     return input.apply(_ALONG_AXIS[node.op], indices, *updates.values(), axis=axis)
@@ -37,11 +37,11 @@ def _indexed_sizes(node: Node) -> Array:
     return int64s(node.inputs["input"].shape[: node.inputs["indices"].shape[-1]])
 
 
-def _gather_nd(node: Node, input: Tensor, indices: Tensor) -> Tensor:
+def _gather_nd(node: Node, input: Symbol, indices: Symbol) -> Symbol:
     return input.apply("GatherND", _clamped(indices, _indexed_sizes(node)))
 
 
-def _scatter_nd(node: Node, input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def _scatter_nd(node: Node, input: Symbol, indices: Symbol, updates: Symbol) -> Symbol:
     """As a scatter of rows: ScatterND's threads race for an index that is given twice."""
     source, sizes = node.inputs["input"], _indexed_sizes(node)
     width = source.size // math.prod(sizes)
@@ -59,7 +59,7 @@ def _scatter_nd(node: Node, input: Tensor, indices: Tensor, updates: Tensor) -> 
     return scattered.reshape(source.shape)
 
 
-def _scatter_reduce(node: Node, input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def _scatter_reduce(node: Node, input: Symbol, indices: Symbol, updates: Symbol) -> Symbol:
     rows = _clamped(indices, int64s(node.inputs["input"].shape[0])).reshape([-1, 1])
     places = rows.apply("Expand", int64s(node.inputs["updates"].shape))
     reduction = node.options["reduction"]
@@ -72,7 +72,7 @@ def _scatter_reduce(node: Node, input: Tensor, indices: Tensor, updates: Tensor)
     return result + nans
 
 
-TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol]] = {
     **dict.fromkeys(_ALONG_AXIS, _along_axis),
     "gather_nd": _gather_nd,
     "scatter_nd": _scatter_nd,

@@ -7,22 +7,22 @@ import numpy as np
 
 from nnapi._graph.data_types import Shape
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
+from nnapi.backends.onnxruntime._export.draft import Symbol, int64s
 from nnapi.backends.onnxruntime._export.reductions import LONGEST_NATIVE_SUM, fold_axes
 
 
-def _or_filled(given: Tensor | None, input: Tensor, shape: Shape, fill: float) -> Tensor:
+def _or_filled(given: Symbol | None, input: Symbol, shape: Shape, fill: float) -> Symbol:
     return given or input.like(np.full(shape, fill, np.float32))
 
 
 def _batch(
     node: Node,
-    input: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    scale: Tensor | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
+    input: Symbol,
+    mean: Symbol,
+    variance: Symbol,
+    scale: Symbol | None = None,
+    bias: Symbol | None = None,
+) -> Symbol:
     shape, axis = node.outputs[0].shape, node.options["axis"]
     channels = (shape[axis],)
     if axis != 1:
@@ -44,13 +44,13 @@ def _batch(
 
 
 def _normalized(
-    x: Tensor,
+    x: Symbol,
     shape: Shape,
     axis: int,
     epsilon: float,
-    scale: Tensor | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
+    scale: Symbol | None = None,
+    bias: Symbol | None = None,
+) -> Symbol:
     """Over the axes from `axis` on."""
     count, axes = math.prod(shape[axis:]), range(axis, len(shape))
     if count <= LONGEST_NATIVE_SUM:
@@ -64,8 +64,8 @@ def _normalized(
 
 
 def _instance(
-    node: Node, input: Tensor, scale: Tensor | None = None, bias: Tensor | None = None
-) -> Tensor:
+    node: Node, input: Symbol, scale: Symbol | None = None, bias: Symbol | None = None
+) -> Symbol:
     """InstanceNormalization's kernel takes a plain running mean, which a flat image defeats."""
     layout = node.options["layout"]
     shape = tuple([node.outputs[0].shape[layout.index(axis)] for axis in "nchw"])
@@ -77,7 +77,7 @@ def _instance(
     return result.relayout("nchw", layout)
 
 
-def _softmax(node: Node, input: Tensor) -> Tensor:
+def _softmax(node: Node, input: Symbol) -> Symbol:
     shape, axis = node.outputs[0].shape, node.options["axis"]
     if shape[axis] <= LONGEST_NATIVE_SUM:
         return input.apply("Softmax", axis=axis)
@@ -86,8 +86,8 @@ def _softmax(node: Node, input: Tensor) -> Tensor:
 
 
 def _layer(
-    node: Node, input: Tensor, scale: Tensor | None = None, bias: Tensor | None = None
-) -> Tensor:
+    node: Node, input: Symbol, scale: Symbol | None = None, bias: Symbol | None = None
+) -> Symbol:
     shape, axes, epsilon = node.outputs[0].shape, node.options["axes"], node.options["epsilon"]
     if not axes:  # each element is its own mean
         result = (input - input) / input.like(epsilon).apply("Sqrt") * (scale or 1)
@@ -99,7 +99,7 @@ def _layer(
     return result.transpose(np.argsort(order).tolist())
 
 
-TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol]] = {
     "batch_normalization": _batch,
     "instance_normalization": _instance,
     "layer_normalization": _layer,

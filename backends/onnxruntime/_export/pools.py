@@ -7,7 +7,7 @@ import numpy as np
 
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
+from nnapi.backends.onnxruntime._export.draft import Symbol, int64s
 from nnapi.backends.onnxruntime._export.reductions import (
     LARGEST_FLOAT,
     LONGEST_NATIVE_SUM,
@@ -63,7 +63,7 @@ def _windows(node: Node, axis: int) -> _Windows:
     )
 
 
-def _pool(node: Node, input: Tensor) -> Tensor:
+def _pool(node: Node, input: Symbol) -> Symbol:
     layout, rows, columns = node.options["layout"], _windows(node, 0), _windows(node, 1)
     image = input.relayout(layout, "nchw")
     has_kernel = input.data_type in ("float32", "int8", "uint8")
@@ -71,7 +71,7 @@ def _pool(node: Node, input: Tensor) -> Tensor:
     return pool(node.op, image, rows, columns).relayout("nchw", layout)
 
 
-def _by_kernel(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Tensor:
+def _by_kernel(op: str, image: Symbol, rows: _Windows, columns: _Windows) -> Symbol:
     placement: dict[str, Any] = {
         "kernel_shape": [rows.taps, columns.taps],
         "strides": [rows.stride, columns.stride],
@@ -100,7 +100,7 @@ def _by_kernel(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Ten
     return result - flags.apply("AveragePool", **placement).apply("Ceil") * _LOWEST
 
 
-def _by_gather(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Tensor:
+def _by_gather(op: str, image: Symbol, rows: _Windows, columns: _Windows) -> Symbol:
     """One axis at a time, lay each window's taps along a new axis and reduce that."""
     result = image * image if op == "l2_pool2d" else image
     for axis, windows in ((2, rows), (3, columns)):
@@ -119,7 +119,7 @@ def _by_gather(op: str, image: Tensor, rows: _Windows, columns: _Windows) -> Ten
     return result.apply("Sqrt") if op == "l2_pool2d" else result / counts.clip(1).astype(np.float32)
 
 
-def _resample(node: Node, input: Tensor) -> Tensor:
+def _resample(node: Node, input: Symbol) -> Symbol:
     axes, before, after = node.options["axes"], node.inputs["input"].shape, node.outputs[0].shape
     is_linear = node.options["mode"] == "linear"
     # An output can fall so near the middle of two inputs that the kernel's rounding would decide.
@@ -143,7 +143,7 @@ def _resample(node: Node, input: Tensor) -> Tensor:
     return result.transpose(np.argsort(order).tolist())
 
 
-TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol]] = {
     **dict.fromkeys(("average_pool2d", "l2_pool2d", "max_pool2d"), _pool),
     "resample2d": _resample,
 }

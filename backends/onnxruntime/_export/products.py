@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor
+from nnapi.backends.onnxruntime._export.draft import Symbol
 
 
-def _gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
+def _gemm(node: Node, a: Symbol, b: Symbol, c: Symbol | None = None) -> Symbol:
     options = node.options
     if c is not None and options["beta"] == 0:  # the kernel would not read c, and so lose its NaN
         return _gemm(node, a, b) + c * 0
@@ -22,7 +22,7 @@ def _gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     )
 
 
-def _convolution(node: Node, input: Tensor, filter: Tensor, bias: Tensor | None = None) -> Tensor:
+def _convolution(node: Node, input: Symbol, filter: Symbol, bias: Symbol | None = None) -> Symbol:
     options = node.options
     layout, filter_layout = options["input_layout"], options["filter_layout"]
     top, bottom, left, right = options["padding"]
@@ -51,7 +51,7 @@ def _output_padding(node: Node, axis: int) -> int:
     return int(node.outputs[0].shape[position] + trimmed - full)
 
 
-TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol]] = {
     "conv2d": _convolution,
     "conv_transpose2d": _convolution,
     "gemm": _gemm,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from nnapi._graph.graph import Node
-from nnapi.backends.onnxruntime._export.draft import Tensor, int64s
+from nnapi.backends.onnxruntime._export.draft import Symbol, int64s
 from nnapi.backends.onnxruntime._export.reductions import zero_or_nan
 
 _GATES = {"gru": "zrn", "lstm": "iofg"}  # in ONNX's order
@@ -14,13 +14,13 @@ _DIRECTIONS = {"forward": "forward", "backward": "reverse", "both": "bidirection
 _IS_BACKWARD = {"forward": [False], "backward": [True], "both": [False, True]}
 
 
-def _gate_sums(node: Node, x: Tensor, weight: Tensor, bias: Tensor | None) -> dict[str, Tensor]:
+def _gate_sums(node: Node, x: Symbol, weight: Symbol, bias: Symbol | None) -> dict[str, Symbol]:
     layout = node.options["layout"]
     sums = x.apply("Gemm", weight, bias, transB=1)
     return dict(zip(layout, sums.split_evenly(len(layout), axis=1), strict=True))
 
 
-def _gru_cell(node: Node, input: Tensor, hidden_state: Tensor, **given: Tensor) -> list[Tensor]:
+def _gru_cell(node: Node, input: Symbol, hidden_state: Symbol, **given: Symbol) -> list[Symbol]:
     gate, candidate = (name.title() for name in node.options["activations"])
     recurrent = given["recurrent_weight"], given.get("recurrent_bias")
     new = _gate_sums(node, input, given["weight"], given.get("bias"))
@@ -32,8 +32,8 @@ def _gru_cell(node: Node, input: Tensor, hidden_state: Tensor, **given: Tensor) 
 
 
 def _lstm_cell(
-    node: Node, input: Tensor, hidden_state: Tensor, cell_state: Tensor, **given: Tensor
-) -> list[Tensor]:
+    node: Node, input: Symbol, hidden_state: Symbol, cell_state: Symbol, **given: Symbol
+) -> list[Symbol]:
     gate, candidate, output = (name.title() for name in node.options["activations"])
     new = _gate_sums(node, input, given["weight"], given.get("bias"))
     old = _gate_sums(node, hidden_state, given["recurrent_weight"], given.get("recurrent_bias"))
@@ -46,7 +46,7 @@ def _lstm_cell(
     return [o * cell.apply(output), cell]
 
 
-def _sequence(node: Node, input: Tensor, **given: Tensor) -> list[Tensor]:
+def _sequence(node: Node, input: Symbol, **given: Symbol) -> list[Symbol]:
     zeros = input.like(np.zeros(node.outputs[0].shape, np.float32))
     states = [given.pop(f"initial_{name}", zeros) for name in _STATES[node.op]]
     weights = (node.inputs[name].constant for name in given)
@@ -59,10 +59,10 @@ def _sequence(node: Node, input: Tensor, **given: Tensor) -> list[Tensor]:
 
 
 def _unrolled(
-    node: Node, input: Tensor, initial: Sequence[Tensor], given: Mapping[str, Tensor]
-) -> list[Tensor]:
+    node: Node, input: Symbol, initial: Sequence[Symbol], given: Mapping[str, Symbol]
+) -> list[Symbol]:
     """The final states, then every step's hidden state."""
-    cell: Callable[..., list[Tensor]] = _gru_cell if node.op == "gru" else _lstm_cell
+    cell: Callable[..., list[Symbol]] = _gru_cell if node.op == "gru" else _lstm_cell
     finals, histories = [], []
     for direction, is_backward in enumerate(_IS_BACKWARD[node.options["direction"]]):
         weights = {name: it.take(direction, 0) for name, it in given.items()}
@@ -77,8 +77,8 @@ def _unrolled(
 
 
 def _by_kernel(
-    node: Node, input: Tensor, initial: Sequence[Tensor], given: Mapping[str, Tensor]
-) -> list[Tensor]:
+    node: Node, input: Symbol, initial: Sequence[Symbol], given: Mapping[str, Symbol]
+) -> list[Symbol]:
     options, gates = node.options, _GATES[node.op]
     (directions, _, hidden), layout = node.outputs[0].shape, options["layout"]
     rows = [layout.index(gate) * hidden + row for gate in gates for row in range(hidden)]
@@ -106,10 +106,10 @@ def _by_kernel(
     return [*(state + final_nans for state in finals), history + nans]
 
 
-def _reach_of_nan(node: Node, input: Tensor, hidden: Tensor, cell: Tensor | None = None) -> Tensor:
+def _reach_of_nan(node: Node, input: Symbol, hidden: Symbol, cell: Symbol | None = None) -> Symbol:
     """NaN where a NaN in these operands reaches the hidden states, else 0. The kernel drops it."""
 
-    def by_row(tensor: Tensor) -> Tensor:
+    def by_row(tensor: Symbol) -> Symbol:
         return zero_or_nan(tensor).apply("ReduceSum", int64s([2]))
 
     backwards, steps = _IS_BACKWARD[node.options["direction"]], node.options["steps"]
@@ -122,12 +122,12 @@ def _reach_of_nan(node: Node, input: Tensor, hidden: Tensor, cell: Tensor | None
     return nans + by_row(cell).replace(is_first[:, :, None, None], zero_or_nan(cell))
 
 
-def _stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+def _stack(parts: Sequence[Symbol], axis: int) -> Symbol:
     first, *others = (part.apply("Unsqueeze", int64s([axis])) for part in parts)
     return first.apply("Concat", *others, axis=axis)
 
 
-TRANSLATIONS: dict[str, Callable[..., Sequence[Tensor]]] = {
+TRANSLATIONS: dict[str, Callable[..., Sequence[Symbol]]] = {
     "gru": _sequence,
     "gru_cell": _gru_cell,
     "lstm": _sequence,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi._graph.graph import Node
-from nnapi._rounding import ceil_div
-from nnapi.backends.onnxruntime._export.draft import Tensor, int64s, signed_carrier
+from nnapi._util.rounding import ceil_div
+from nnapi.backends.onnxruntime._export.draft import Symbol, int64s, signed_carrier
 
 # The kernels add one element after another, so their error grows with the count.
 LONGEST_NATIVE_SUM = 2**14
@@ -19,8 +19,8 @@ LARGEST_FLOAT = float(np.finfo(np.float32).max)
 class _Reduction(NamedTuple):
     native: str
     combine: str
-    before: Callable[[Tensor], Tensor] = lambda x: x
-    after: Callable[[Tensor, int], Tensor] = lambda total, count: total
+    before: Callable[[Symbol], Symbol] = lambda x: x
+    after: Callable[[Symbol, int], Symbol] = lambda total, count: total
 
 
 _REDUCTIONS = {
@@ -43,7 +43,7 @@ def _is_short(shape: Sequence[int], axes: Sequence[int]) -> bool:
     return count <= (LONGEST_NATIVE_SUM if is_contiguous else LONGEST_NATIVE_SUM // 8)
 
 
-def _fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
+def _fold_pairwise(x: Symbol, combine: str, axis: int, length: int) -> Symbol:
     """Halve an axis until its length is 1. Unlike the reduction kernels, this wraps integers."""
     odd_ones = []
     while length > 1:
@@ -57,18 +57,18 @@ def _fold_pairwise(x: Tensor, combine: str, axis: int, length: int) -> Tensor:
     return x
 
 
-def fold_axes(x: Tensor, combine: str, shape: Sequence[int], axes: Sequence[int]) -> Tensor:
+def fold_axes(x: Symbol, combine: str, shape: Sequence[int], axes: Sequence[int]) -> Symbol:
     for axis in sorted(axes):
         x = _fold_pairwise(x, combine, axis, shape[axis])
     return x
 
 
-def zero_or_nan(floats: Tensor) -> Tensor:
+def zero_or_nan(floats: Symbol) -> Symbol:
     """Sums of this restore the NaN that the kernels which compare elements drop."""
     return floats.apply("Clip", 0, 0)
 
 
-def extreme(x: Tensor, which: str, axes: Sequence[int], *, keep: bool = False) -> Tensor:
+def extreme(x: Symbol, which: str, axes: Sequence[int], *, keep: bool = False) -> Symbol:
     """The `Max` or `Min` along the axes."""
     if not axes:
         return x
@@ -80,14 +80,14 @@ def extreme(x: Tensor, which: str, axes: Sequence[int], *, keep: bool = False) -
     return (result + -(2**63) if x.data_type == "uint64" else result).cast(x.data_type)
 
 
-def _signed_order(x: Tensor) -> Tensor:
+def _signed_order(x: Symbol) -> Symbol:
     """A tensor in the same order, of a type that the kernels have."""
     if x.data_type == "uint64":
         return (x + 2**63).cast("int64")
     return x.cast("int64") if x.data_type == "uint32" else x
 
 
-def _reduce(node: Node, input: Tensor) -> Tensor:
+def _reduce(node: Node, input: Symbol) -> Symbol:
     reduction, shape, axes = _REDUCTIONS[node.op], node.inputs["input"].shape, node.options["axes"]
     count = math.prod(shape[axis] for axis in axes)
     if input.data_type == "float32" and axes and _is_short(shape, axes):
@@ -97,12 +97,12 @@ def _reduce(node: Node, input: Tensor) -> Tensor:
     return reduction.after(total, count).reshape(node.outputs[0].shape)
 
 
-def _reduce_extreme(node: Node, input: Tensor) -> Tensor:
+def _reduce_extreme(node: Node, input: Symbol) -> Symbol:
     which = node.op.removeprefix("reduce_").title()
     return extreme(input, which, node.options["axes"], keep=node.options["keep_dimensions"])
 
 
-def _log_sum_exp(node: Node, input: Tensor) -> Tensor:
+def _log_sum_exp(node: Node, input: Symbol) -> Symbol:
     shape, axes = node.inputs["input"].shape, node.options["axes"]
     if _is_short(shape, axes):
         keep = int(node.options["keep_dimensions"])
@@ -112,7 +112,7 @@ def _log_sum_exp(node: Node, input: Tensor) -> Tensor:
     return (total.apply("Log") + peak).reshape(node.outputs[0].shape)
 
 
-def _arg_extreme(node: Node, input: Tensor) -> Tensor:
+def _arg_extreme(node: Node, input: Symbol) -> Symbol:
     axis, keep = node.options["axis"], int(node.options["keep_dimensions"])
     op = "ArgMax" if node.op == "arg_max" else "ArgMin"
     position = _signed_order(input).apply(op, axis=axis, keepdims=keep)
@@ -123,7 +123,7 @@ def _arg_extreme(node: Node, input: Tensor) -> Tensor:
     return position.replace(has_nan, nans.apply("ArgMax", axis=axis, keepdims=keep))
 
 
-def _cumulative_sum(node: Node, input: Tensor) -> Tensor:
+def _cumulative_sum(node: Node, input: Symbol) -> Symbol:
     shape, axis = node.outputs[0].shape, node.options["axis"]
     exclusive, reverse = int(node.options["exclusive"]), int(node.options["reversed"])
     if input.data_type != "float32" or shape[axis] <= _LONGEST_NATIVE_SCAN:
@@ -133,7 +133,7 @@ def _cumulative_sum(node: Node, input: Tensor) -> Tensor:
     return _scan_in_blocks(rows, shape[axis], exclusive, reverse).reshape(shape)
 
 
-def _scan_in_blocks(x: Tensor, length: int, exclusive: int, reverse: int) -> Tensor:
+def _scan_in_blocks(x: Symbol, length: int, exclusive: int, reverse: int) -> Symbol:
     """Running sums along axis 1 of three: those within each block, plus the blocks' before it."""
     if length <= _SCAN_BLOCK:
         return x.apply("CumSum", int64s(1), exclusive=exclusive, reverse=reverse)
@@ -146,7 +146,7 @@ def _scan_in_blocks(x: Tensor, length: int, exclusive: int, reverse: int) -> Ten
     return sums.reshape([0, count * _SCAN_BLOCK, -1]).slice(1, 0, length)
 
 
-TRANSLATIONS: dict[str, Callable[..., Tensor]] = {
+TRANSLATIONS: dict[str, Callable[..., Symbol]] = {
     **dict.fromkeys(_REDUCTIONS, _reduce),
     **dict.fromkeys(("reduce_max", "reduce_min"), _reduce_extreme),
     **dict.fromkeys(("arg_max", "arg_min"), _arg_extreme),

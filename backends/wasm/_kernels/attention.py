@@ -2,7 +2,7 @@
 
 from nnapi._compiler.program import Attention
 from nnapi._compiler.view import View
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.wasm import _abi, _tuning
 from nnapi.backends.wasm._jobs import Encoded, Job
 from nnapi.backends.wasm._kernels.packing import Panels, pack

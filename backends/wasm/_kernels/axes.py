@@ -15,7 +15,7 @@ from nnapi._compiler.program import (
 )
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.wasm import _abi, _tuning
 from nnapi.backends.wasm._jobs import Encoded, Job
 from nnapi.backends.wasm._kernels.maps import copy_job

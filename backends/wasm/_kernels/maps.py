@@ -11,7 +11,7 @@ from nnapi._compiler.expression import compute_type
 from nnapi._compiler.program import Map
 from nnapi._compiler.view import View, coalesce
 from nnapi._graph.data_types import ITEM_SIZES, Shape
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.wasm import _abi, _tuning
 from nnapi.backends.wasm._jobs import Encoded, Job
 

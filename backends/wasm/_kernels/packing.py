@@ -9,7 +9,7 @@ from nnapi._compiler.program import Weights
 from nnapi._compiler.quantized import Quantized
 from nnapi._compiler.view import View, dense_strides
 from nnapi._graph.data_types import ITEM_SIZES, Shape
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends._packing import Copy, Packing
 from nnapi.backends.wasm import _abi
 from nnapi.backends.wasm._abi import PANEL_WIDTH

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nnapi._compiler.program import Epilogue, Lookup, MatMul
 from nnapi._compiler.quantized import Quantized
 from nnapi._compiler.view import View
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.wasm import _abi, _tuning
 from nnapi.backends.wasm._abi import Strides
 from nnapi.backends.wasm._jobs import Encoded, Job, even_part

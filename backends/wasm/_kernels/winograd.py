@@ -7,7 +7,7 @@ import numpy as np
 from nnapi._compiler.program import Conv, Weights
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.data_types import Array
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends._packing import Packing
 from nnapi.backends.wasm import _abi, _tuning
 from nnapi.backends.wasm._jobs import Job, even_part

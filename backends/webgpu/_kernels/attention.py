@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nnapi._compiler.program import Attention, Step
 from nnapi._compiler.view import View
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads, workgroups_for
 from nnapi.backends.webgpu._limits import MAX_LOOP, WORKGROUP_SIZE, Limits, padded
 from nnapi.backends.webgpu._shaders import Parameters, shader

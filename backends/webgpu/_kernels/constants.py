@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nnapi._compiler.view import Buffer, View, dense_strides
 from nnapi._graph.constant import Constant
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends._packing import Copy, Packing
 from nnapi.backends.webgpu._limits import padded
 

@@ -7,7 +7,7 @@ from nnapi._compiler.program import Conv, Pool, Step
 from nnapi._compiler.view import View
 from nnapi._errors import NotSupportedError
 from nnapi._graph.graph import describe_nodes
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._limits import WORKGROUP_SIZE
 from nnapi.backends.webgpu._shaders import Parameters, Shader
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._kernels.tiles import Product
 from nnapi.backends.webgpu._limits import MAX_LOOP, Limits, MatrixShape
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nnapi._compiler.program import Conv, Epilogue, Lookup, MatMul, Product, Step, Weights
 from nnapi._compiler.quantized import Quantized
 from nnapi._compiler.view import View
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._kernels import matrices, tiles
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,

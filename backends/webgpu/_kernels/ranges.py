@@ -11,7 +11,7 @@ from dataclasses import replace
 from nnapi._compiler.expression import apply, clamp, literal, load, select
 from nnapi._compiler.program import FitRange, Map, Product, Program, Step
 from nnapi._compiler.view import Buffer, View
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads, workgroups_for
 from nnapi.backends.webgpu._limits import DEFAULT_LIMITS, MAX_BINDINGS, Limits
 from nnapi.backends.webgpu._shaders import shader

@@ -9,7 +9,7 @@ from nnapi._compiler.program import Map, Normalize, Pool, Reduce, ReduceKind, Sc
 from nnapi._compiler.view import View
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import integer_range
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,
     is_quads,

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._limits import MAX_LOOP, Limits
 
 MAX_INTEGER_INNER = 1 << 17

@@ -13,7 +13,7 @@ from nnapi._compiler.lowering import (
     reductions,
     windows,
 )
-from nnapi._compiler.lowering.emitter import Emitter, Result, Rule
+from nnapi._compiler.lowering.emitter import Result, Rule, StepEmitter
 from nnapi._compiler.program import Program
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.graph import Graph, Node, Value
@@ -32,7 +32,7 @@ RULES: dict[str, Rule] = {op: rule for family in _FAMILIES for op, rule in famil
 
 
 def lower(graph: Graph) -> Program:
-    emitter = Emitter()
+    emitter = StepEmitter()
     views = {value: _view_of(value) for value in graph.inputs.values()}
     inputs = {name: views[value].buffer for name, value in graph.inputs.items()}
     producers: dict[Value, Node] = {}
@@ -79,7 +79,7 @@ def _key(view: View) -> Hashable:
     return contents, view.data_type, view.size
 
 
-def _as_value(emitter: Emitter, result: Result, value: Value, *, is_shown: bool) -> View:
+def _as_value(emitter: StepEmitter, result: Result, value: Value, *, is_shown: bool) -> View:
     """A rule's result in the value's shape and type. What kernels make of float16 stays wide."""
     sources = result.loads() if isinstance(result, Expression) else [result]
     is_wide = any(view.data_type == "float32" and not view.is_constant for view in sources)

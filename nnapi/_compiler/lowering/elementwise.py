@@ -13,7 +13,7 @@ from nnapi._compiler.expression import (
     hard_swish,
     select,
 )
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule
+from nnapi._compiler.lowering.emitter import Operands, Result, Rule, StepEmitter
 from nnapi._graph.data_types import ITEM_SIZES, integer_range
 
 Formula = Callable[..., Expression]
@@ -79,7 +79,7 @@ FORMULAS: dict[str, Formula] = {
 }
 
 
-def _formula(emitter: Emitter, operands: Operands) -> Result:
+def _formula(emitter: StepEmitter, operands: Operands) -> Result:
     return FORMULAS[emitter.node.op](*map(emitter.exactly, operands.values()), **emitter.options)
 
 

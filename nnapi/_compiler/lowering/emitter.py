@@ -13,7 +13,7 @@ from nnapi._graph.operators.definition import broadcast_shapes
 
 Operands = Mapping[str, View]
 Result: TypeAlias = View | Expression  # converted to the output's type and shape afterwards
-Rule: TypeAlias = Callable[["Emitter", Operands], Result | list[View]]
+Rule: TypeAlias = Callable[["StepEmitter", Operands], Result | list[View]]
 
 
 def broadcast_shape(expression: Expression) -> Shape:
@@ -42,7 +42,7 @@ class Grouped(NamedTuple):
         return View.of(result.buffer, shape).permute(inverse_permutation(self.order))
 
 
-class Emitter:
+class StepEmitter:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.nodes: tuple[Node, ...] = ()  # the one being lowered, as its steps list it

@@ -3,7 +3,7 @@
 import math
 
 from nnapi._compiler.expression import Expression, apply, cast, clamp, load, select
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule, along
+from nnapi._compiler.lowering.emitter import Operands, Result, Rule, StepEmitter, along
 from nnapi._compiler.program import Gather, Scatter, ScatterReduce
 from nnapi._compiler.view import View
 
@@ -15,38 +15,38 @@ def _in_range(indices: View, size: int) -> Expression:
     return select(apply("lt", clamped, 0), clamped + size, clamped)
 
 
-def _positions(emitter: Emitter, indices: View, size: int) -> View:
+def _positions(emitter: StepEmitter, indices: View, size: int) -> View:
     """Once for all the nodes that use these indices, as each layer of a model may."""
     if (indices, size) not in emitter.positions:
         emitter.positions[indices, size] = emitter.map(_in_range(indices, size))
     return emitter.positions[indices, size]
 
 
-def _for_whole_slices(emitter: Emitter, table: View, positions: View) -> View:
+def _for_whole_slices(emitter: StepEmitter, table: View, positions: View) -> View:
     outer, _, inner = table.shape
     row = emitter.reshape(positions, [positions.size])
     return along(row, 1, 3).broadcast((outer, positions.size, inner))
 
 
-def _gather(emitter: Emitter, table: View, indices: View) -> View:
+def _gather(emitter: StepEmitter, table: View, indices: View) -> View:
     output = View.new(table.data_type, indices.shape)
     return emitter.emit(Gather, output, table=table, indices=indices)
 
 
-def gather_along(emitter: Emitter, view: View, axis: int, positions: View) -> View:
+def gather_along(emitter: StepEmitter, view: View, axis: int, positions: View) -> View:
     """The slices at int32 positions that are in range, flattened into the axis."""
     grouped = emitter.group(view, [axis])
     indices = _for_whole_slices(emitter, grouped.view, positions)
     return grouped.restore(_gather(emitter, grouped.view, indices), positions.size)
 
 
-def _gather_slices(emitter: Emitter, operands: Operands) -> Result:
+def _gather_slices(emitter: StepEmitter, operands: Operands) -> Result:
     view, axis = operands["input"], emitter.options["axis"]
     positions = _positions(emitter, operands["indices"], view.shape[axis])
     return gather_along(emitter, view, axis, positions)
 
 
-def _by_element(emitter: Emitter, operands: Operands) -> tuple[View, View]:
+def _by_element(emitter: StepEmitter, operands: Operands) -> tuple[View, View]:
     """The table and indices of gather_elements and scatter_elements."""
     view, axis = operands["input"], emitter.options["axis"]
     outer, inner = math.prod(view.shape[:axis]), math.prod(view.shape[axis + 1 :])
@@ -57,7 +57,7 @@ def _by_element(emitter: Emitter, operands: Operands) -> tuple[View, View]:
     )
 
 
-def _by_coordinates(emitter: Emitter, operands: Operands) -> tuple[View, View]:
+def _by_coordinates(emitter: StepEmitter, operands: Operands) -> tuple[View, View]:
     """The table and indices of gather_nd and scatter_nd."""
     view, coordinates = operands["input"], operands["indices"]
     indexed = view.shape[: coordinates.shape[-1]]
@@ -70,7 +70,7 @@ def _by_coordinates(emitter: Emitter, operands: Operands) -> tuple[View, View]:
     return table, _for_whole_slices(emitter, table, rows)
 
 
-def _scatter(emitter: Emitter, operands: Operands, base: View, indices: View) -> View:
+def _scatter(emitter: StepEmitter, operands: Operands, base: View, indices: View) -> View:
     updates = operands["updates"]
     if updates.data_type != base.data_type:  # one of two float16 tensors is held in float32
         updates = emitter.map(load(updates), base.data_type)
@@ -79,7 +79,7 @@ def _scatter(emitter: Emitter, operands: Operands, base: View, indices: View) ->
     return emitter.emit(Scatter, output, base=base, indices=indices, updates=updates)
 
 
-def _scatter_reduce(emitter: Emitter, operands: Operands) -> Result:
+def _scatter_reduce(emitter: StepEmitter, operands: Operands) -> Result:
     base = emitter.dense(operands["input"])
     return emitter.emit(
         ScatterReduce,

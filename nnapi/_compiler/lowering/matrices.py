@@ -3,18 +3,18 @@
 import math
 
 from nnapi._compiler.expression import load
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule
+from nnapi._compiler.lowering.emitter import Operands, Result, Rule, StepEmitter
 from nnapi._compiler.program import Epilogue, MatMul
 from nnapi._compiler.view import View
 from nnapi._graph.operators.definition import broadcast_shapes
 
 
-def _forward_floats(emitter: Emitter, view: View) -> View:
+def _forward_floats(emitter: StepEmitter, view: View) -> View:
     view = emitter.widen(view)
     return emitter.dense(view) if min(view.strides) < 0 else view
 
 
-def matmul(emitter: Emitter, a: View, b: View, bias: View | None = None) -> View:
+def matmul(emitter: StepEmitter, a: View, b: View, bias: View | None = None) -> View:
     a, b = _forward_floats(emitter, a), _forward_floats(emitter, b)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     (m, k), n = a.shape[-2:], b.shape[-1]
@@ -32,7 +32,7 @@ def matmul(emitter: Emitter, a: View, b: View, bias: View | None = None) -> View
     return View.of(output.buffer, (*batch, m, n))
 
 
-def _gemm(emitter: Emitter, operands: Operands) -> Result:
+def _gemm(emitter: StepEmitter, operands: Operands) -> Result:
     options = emitter.options
     a, b = (operands[x].permute((1, 0) if options[f"{x}_transpose"] else (0, 1)) for x in "ab")
     product = matmul(emitter, a, b)

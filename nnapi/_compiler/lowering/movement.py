@@ -3,18 +3,18 @@
 import numpy as np
 
 from nnapi._compiler.expression import compute_type, literal, load, select
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule
+from nnapi._compiler.lowering.emitter import Operands, Result, Rule, StepEmitter
 from nnapi._compiler.view import View
 
 
-def _slice(emitter: Emitter, operands: Operands) -> Result:
+def _slice(emitter: StepEmitter, operands: Operands) -> Result:
     view, options = operands["input"], emitter.options
     for axis, count in enumerate(emitter.output_shape):
         view = view.slice(axis, options["starts"][axis], count, options["strides"][axis])
     return view
 
 
-def _reverse(emitter: Emitter, operands: Operands) -> Result:
+def _reverse(emitter: StepEmitter, operands: Operands) -> Result:
     view = operands["input"]
     for axis in emitter.options["axes"]:
         view = view.slice(axis, view.shape[axis] - 1, view.shape[axis], -1)
@@ -26,11 +26,11 @@ def _parts(view: View, axis: int, sizes: list[int]) -> list[View]:
     return [view.slice(axis, end - size, size) for end, size in zip(ends, sizes, strict=True)]
 
 
-def _split(emitter: Emitter, operands: Operands) -> list[View]:
+def _split(emitter: StepEmitter, operands: Operands) -> list[View]:
     return _parts(operands["input"], emitter.options["axis"], list(emitter.options["splits"]))
 
 
-def _joined(emitter: Emitter, views: list[View], axis: int) -> View:
+def _joined(emitter: StepEmitter, views: list[View], axis: int) -> View:
     largest = max(views, key=lambda view: (not view.is_broadcast, view.size))
     sizes = [view.shape[axis] for view in views]
     shape = (*largest.shape[:axis], sum(sizes), *largest.shape[axis + 1 :])
@@ -40,7 +40,7 @@ def _joined(emitter: Emitter, views: list[View], axis: int) -> View:
     return output
 
 
-def _tile(emitter: Emitter, operands: Operands) -> Result:
+def _tile(emitter: StepEmitter, operands: Operands) -> Result:
     view = operands["input"]
     axes = list(zip(emitter.options["repetitions"], view.shape, view.strides, strict=True))
     return view._replace(
@@ -49,7 +49,7 @@ def _tile(emitter: Emitter, operands: Operands) -> Result:
     )
 
 
-def _pad(emitter: Emitter, operands: Operands) -> Result:
+def _pad(emitter: StepEmitter, operands: Operands) -> Result:
     view, options = operands["input"], emitter.options
     margins = list(zip(options["beginning_padding"], options["ending_padding"], strict=True))
     if options["mode"] == "constant":
@@ -63,7 +63,7 @@ def _pad(emitter: Emitter, operands: Operands) -> Result:
     return view
 
 
-def _pad_with_value(emitter: Emitter, view: View, margins: list[tuple[int, int]]) -> View:
+def _pad_with_value(emitter: StepEmitter, view: View, margins: list[tuple[int, int]]) -> View:
     output = View.in_order(view.data_type, emitter.output_shape, view.memory_order())
     value = literal(emitter.options["value"], compute_type(view.data_type))
     inside = output
@@ -76,7 +76,7 @@ def _pad_with_value(emitter: Emitter, view: View, margins: list[tuple[int, int]]
     return output
 
 
-def _triangular(emitter: Emitter, operands: Operands) -> Result:
+def _triangular(emitter: StepEmitter, operands: Operands) -> Result:
     view, diagonal = operands["input"], emitter.options["diagonal"]
     rows, columns = view.shape[-2:]
     kept = np.zeros(rows + columns - 1, np.uint8)  # for each diagonal, from the bottom left

@@ -12,7 +12,14 @@ from nnapi._compiler.expression import (
     load,
     select,
 )
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule, along, broadcast_shape
+from nnapi._compiler.lowering.emitter import (
+    Operands,
+    Result,
+    Rule,
+    StepEmitter,
+    along,
+    broadcast_shape,
+)
 from nnapi._compiler.view import Buffer, View
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import PACKED_TYPES
@@ -21,7 +28,7 @@ from nnapi._graph.graph import Value
 _NIBBLE_PLACES = Constant.of(np.array([1, 16], np.uint8))
 
 
-def _unpacked(emitter: Emitter, view: View, value: Value) -> View:
+def _unpacked(emitter: StepEmitter, view: View, value: Value) -> View:
     if value.data_type not in PACKED_TYPES:
         return view
     shifted = load(along(view, 0, 2)) / load(View.of(Buffer("uint8", 2, _NIBBLE_PLACES), (2,)))
@@ -33,7 +40,7 @@ def _unpacked(emitter: Emitter, view: View, value: Value) -> View:
     return View.of(codes.buffer, value.shape)
 
 
-def _packed(emitter: Emitter, codes: Expression, value: Value) -> Expression:
+def _packed(emitter: StepEmitter, codes: Expression, value: Value) -> Expression:
     pairs = View.new("uint8", (value.nbytes, 2))
     nibbles = select(apply("lt", codes, 0), codes + 16, codes)
     emitter.store(nibbles, View.of(pairs.buffer, broadcast_shape(codes)))
@@ -42,7 +49,7 @@ def _packed(emitter: Emitter, codes: Expression, value: Value) -> Expression:
     return load(pairs.select(1, 0)) + load(pairs.select(1, 1)) * 16
 
 
-def _in_blocks(emitter: Emitter, operands: Operands) -> list[Expression]:
+def _in_blocks(emitter: StepEmitter, operands: Operands) -> list[Expression]:
     """Input, scale and zero point, with each axis split so that a block's scale broadcasts."""
     blocks = operands["scale"].shape
     loads = []
@@ -53,7 +60,7 @@ def _in_blocks(emitter: Emitter, operands: Operands) -> list[Expression]:
     return loads
 
 
-def _quantize(emitter: Emitter, operands: Operands) -> Result:
+def _quantize(emitter: StepEmitter, operands: Operands) -> Result:
     x, scale, zero_point = _in_blocks(emitter, operands)
     (output,) = emitter.node.outputs
     if output.data_type in ("int8", "uint8"):
@@ -63,7 +70,7 @@ def _quantize(emitter: Emitter, operands: Operands) -> Result:
     return _packed(emitter, codes, output) if output.data_type in PACKED_TYPES else codes
 
 
-def _dequantize(emitter: Emitter, operands: Operands) -> Result:
+def _dequantize(emitter: StepEmitter, operands: Operands) -> Result:
     x, scale, zero_point = _in_blocks(emitter, operands)
     exact = exact_type(emitter.node.inputs["input"].data_type)
     return cast(cast(x, exact) - cast(zero_point, exact), "float32") * scale

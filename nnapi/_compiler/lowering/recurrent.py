@@ -6,20 +6,20 @@ import numpy as np
 
 from nnapi._compiler.expression import Expression, apply, load
 from nnapi._compiler.lowering.elementwise import FORMULAS
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Rule
+from nnapi._compiler.lowering.emitter import Operands, Rule, StepEmitter
 from nnapi._compiler.lowering.matrices import matmul
 from nnapi._compiler.view import View
 
 # From one step's projected input and the states, hidden first, to the next states.
 Advance = Callable[[View, Sequence[View]], list[View]]
-Network = Callable[[Emitter, Operands], Advance]
+Network = Callable[[StepEmitter, Operands], Advance]
 
 
 def _zeros(*shape: int) -> View:
     return View.holding(np.zeros(1, np.float32)).broadcast(shape)
 
 
-def _gates(emitter: Emitter, view: View, first: int, count: int = 1) -> View:
+def _gates(emitter: StepEmitter, view: View, first: int, count: int = 1) -> View:
     hidden = emitter.options["hidden_size"]
     return view.slice(view.rank - 1, first * hidden, count * hidden)
 
@@ -29,7 +29,7 @@ def _biases(weights: Operands) -> list[View]:
     return [weights.get(name, absent) for name in ("bias", "recurrent_bias")]
 
 
-def _gru(emitter: Emitter, weights: Operands) -> Advance:
+def _gru(emitter: StepEmitter, weights: Operands) -> Advance:
     options = emitter.options
     squash, activate = (FORMULAS[name] for name in options["activations"])
     recurrent = weights["recurrent_weight"].permute((1, 0))
@@ -57,7 +57,7 @@ def _gru(emitter: Emitter, weights: Operands) -> Advance:
     return advance
 
 
-def _lstm(emitter: Emitter, weights: Operands) -> Advance:
+def _lstm(emitter: StepEmitter, weights: Operands) -> Advance:
     options = emitter.options
     squash, activate, expose = (FORMULAS[name] for name in options["activations"])
     recurrent = weights["recurrent_weight"].permute((1, 0))
@@ -82,12 +82,12 @@ def _lstm(emitter: Emitter, weights: Operands) -> Advance:
     return advance
 
 
-def _widened(emitter: Emitter, operands: Operands) -> dict[str, View]:
+def _widened(emitter: StepEmitter, operands: Operands) -> dict[str, View]:
     return {name: emitter.widen(view) for name, view in operands.items()}
 
 
 def _cell(network: Network, *state_names: str) -> Rule:
-    def rule(emitter: Emitter, operands: Operands) -> list[View]:
+    def rule(emitter: StepEmitter, operands: Operands) -> list[View]:
         given = _widened(emitter, operands)
         projected = matmul(emitter, given["input"], given["weight"].permute((1, 0)))
         return network(emitter, given)(projected, [given[name] for name in state_names])
@@ -96,7 +96,7 @@ def _cell(network: Network, *state_names: str) -> Rule:
 
 
 def _over_sequence(network: Network, *state_names: str) -> Rule:
-    def rule(emitter: Emitter, operands: Operands) -> list[View]:
+    def rule(emitter: StepEmitter, operands: Operands) -> list[View]:
         options = emitter.options
         given = _widened(emitter, operands)
         sequence = given.pop("input")

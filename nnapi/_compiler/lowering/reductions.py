@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 
 from nnapi._compiler.expression import Expression, apply, load, select
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule, along
+from nnapi._compiler.lowering.emitter import Operands, Result, Rule, StepEmitter, along
 from nnapi._compiler.program import Normalize, Reduce, ReduceKind, Scan, Softmax
 from nnapi._compiler.view import View
 
 
-def reduce(emitter: Emitter, kind: ReduceKind, terms: Result, axes: Sequence[int]) -> View:
+def reduce(emitter: StepEmitter, kind: ReduceKind, terms: Result, axes: Sequence[int]) -> View:
     """The reduction in the compute type, with the axes kept at size 1."""
     if isinstance(terms, View) and terms.buffer.is_half and kind.startswith("arg"):
         terms = emitter.exactly(terms)  # since rounding makes ties
@@ -25,7 +25,7 @@ def _reduction(
     before: Callable[[Expression], Expression] | None = None,
     after: str | None = None,
 ) -> Rule:
-    def rule(emitter: Emitter, operands: Operands) -> Result:
+    def rule(emitter: StepEmitter, operands: Operands) -> Result:
         view, options = operands["input"], emitter.options
         axes = options["axes"] if "axes" in options else [options["axis"]]
         reduced = reduce(emitter, kind, before(load(view)) if before else view, axes)
@@ -34,7 +34,7 @@ def _reduction(
     return rule
 
 
-def _log_sum_exp(emitter: Emitter, operands: Operands) -> Result:
+def _log_sum_exp(emitter: StepEmitter, operands: Operands) -> Result:
     view, axes = operands["input"], emitter.options["axes"]
     peak = load(reduce(emitter, "max", view, axes))
     shift = select(apply("lt", apply("abs", peak), math.inf), peak, 0)  # inf - inf would be NaN
@@ -42,7 +42,7 @@ def _log_sum_exp(emitter: Emitter, operands: Operands) -> Result:
     return apply("log", load(total)) + shift
 
 
-def _cumulative_sum(emitter: Emitter, operands: Operands) -> Result:
+def _cumulative_sum(emitter: StepEmitter, operands: Operands) -> Result:
     options = emitter.options
     grouped = emitter.group(emitter.widen(operands["input"]), [options["axis"]])
     output = View.new(grouped.view.data_type, grouped.view.shape)
@@ -51,7 +51,7 @@ def _cumulative_sum(emitter: Emitter, operands: Operands) -> Result:
 
 
 def _by_rows(
-    emitter: Emitter,
+    emitter: StepEmitter,
     step: type[Softmax | Normalize],
     view: View,
     axes: Sequence[int],
@@ -63,11 +63,11 @@ def _by_rows(
     return grouped.restore(emitter.emit(step, output, input=rows, **fields))
 
 
-def _softmax(emitter: Emitter, operands: Operands) -> Result:
+def _softmax(emitter: StepEmitter, operands: Operands) -> Result:
     return _by_rows(emitter, Softmax, operands["input"], [emitter.options["axis"]])
 
 
-def _layer_normalization(emitter: Emitter, operands: Operands) -> Result:
+def _layer_normalization(emitter: StepEmitter, operands: Operands) -> Result:
     axes, epsilon = emitter.options["axes"], emitter.options["epsilon"]
     affine = {
         name: emitter.dense(emitter.widen(view), [view.size])
@@ -77,7 +77,7 @@ def _layer_normalization(emitter: Emitter, operands: Operands) -> Result:
     return _by_rows(emitter, Normalize, operands["input"], axes, epsilon=epsilon, **affine)
 
 
-def _instance_normalization(emitter: Emitter, operands: Operands) -> Result:
+def _instance_normalization(emitter: StepEmitter, operands: Operands) -> Result:
     layout, epsilon = emitter.options["layout"], emitter.options["epsilon"]
     axes = [layout.index("h"), layout.index("w")]
     result = load(_by_rows(emitter, Normalize, operands["input"], axes, epsilon=epsilon))
@@ -87,7 +87,7 @@ def _instance_normalization(emitter: Emitter, operands: Operands) -> Result:
     return result
 
 
-def _batch_normalization(emitter: Emitter, operands: Operands) -> Result:
+def _batch_normalization(emitter: StepEmitter, operands: Operands) -> Result:
     """One map an operation, each of which a convolution before it can absorb.
 
     The mean is subtracted first: merged into the bias, it would cancel away accuracy.

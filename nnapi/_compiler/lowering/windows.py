@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nnapi._compiler.expression import apply, load
-from nnapi._compiler.lowering.emitter import Emitter, Operands, Result, Rule, along
+from nnapi._compiler.lowering.emitter import Operands, Result, Rule, StepEmitter, along
 from nnapi._compiler.lowering.indexing import gather_along
 from nnapi._compiler.lowering.matrices import matmul
 from nnapi._compiler.lowering.reductions import reduce
@@ -18,19 +18,19 @@ def _relayout(view: View, source: str, target: str) -> View:
     return view.permute([source.index(axis) for axis in target])
 
 
-def _channels_last(emitter: Emitter, view: View, layout: str) -> tuple[View, Shape]:
+def _channels_last(emitter: StepEmitter, view: View, layout: str) -> tuple[View, Shape]:
     """The image for a kernel, and the shape of the kernel's output."""
     image = emitter.dense(_relayout(emitter.widen(view), layout, "nhwc"))
     return image, tuple([emitter.output_shape[layout.index(axis)] for axis in "nhwc"])
 
 
-def _placement(emitter: Emitter) -> dict[str, Any]:
+def _placement(emitter: StepEmitter) -> dict[str, Any]:
     options = emitter.options
     top_left = options["padding"][::2]
     return {"strides": options["strides"], "dilations": options["dilations"], "padding": top_left}
 
 
-def _convolution(emitter: Emitter, operands: Operands) -> Result:
+def _convolution(emitter: StepEmitter, operands: Operands) -> Result:
     options = emitter.options
     layout, groups = options["input_layout"], options["groups"]
     transposed = emitter.node.op == "conv_transpose2d"
@@ -60,7 +60,7 @@ def _convolution(emitter: Emitter, operands: Operands) -> Result:
     return _relayout(output, "nhwc", layout)
 
 
-def _pool(emitter: Emitter, kind: Literal["max", "mean", "sum"], view: View) -> View:
+def _pool(emitter: StepEmitter, kind: Literal["max", "mean", "sum"], view: View) -> View:
     options = emitter.options
     layout, window = options["layout"], options["window_dimensions"]
     axes = [layout.index("h"), layout.index("w")]
@@ -73,12 +73,12 @@ def _pool(emitter: Emitter, kind: Literal["max", "mean", "sum"], view: View) -> 
     return _relayout(output, "nhwc", layout)
 
 
-def _l2_pool(emitter: Emitter, operands: Operands) -> Result:
+def _l2_pool(emitter: StepEmitter, operands: Operands) -> Result:
     x = load(operands["input"])
     return apply("sqrt", load(_pool(emitter, "sum", emitter.map(x * x))))
 
 
-def _resample_axis(emitter: Emitter, view: View, axis: int) -> View:
+def _resample_axis(emitter: StepEmitter, view: View, axis: int) -> View:
     size, new_size = view.shape[axis], emitter.output_shape[axis]
     # Source coordinates as exact fractions, so that ties fall as the specification says.
     denominator = 2 * new_size
@@ -99,7 +99,7 @@ def _resample_axis(emitter: Emitter, view: View, axis: int) -> View:
     return emitter.map(load(low) * near + load(high) * far)
 
 
-def _resample(emitter: Emitter, operands: Operands) -> Result:
+def _resample(emitter: StepEmitter, operands: Operands) -> Result:
     view = operands["input"]
     rounds = emitter.options["mode"] == "linear" and view.data_type not in FLOAT_TYPES
     if rounds:

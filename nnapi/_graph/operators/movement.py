@@ -25,7 +25,7 @@ from nnapi._graph.operators.definition import (
     require_broadcasts_to,
     same_kind,
 )
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 _SIZES = sequence(positive)
 _POSITIONS = sequence(unsigned)

@@ -21,7 +21,7 @@ from nnapi._onnx.converters.shapes import merged
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.fusion import FUSED_SCALED
 from nnapi._onnx.tensor import Tensor
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 _EXACT_IN_FLOAT32 = 2**24
 

@@ -24,7 +24,7 @@ from nnapi._onnx.sizes import (
     varies,
 )
 from nnapi._onnx.tensor import SMALL, Tensor, TensorSequence, check_limits, foldable_arrays
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 Pick: TypeAlias = tuple[int, int, int]  # along an axis: the first position, the count and the step
 

@@ -12,7 +12,7 @@ from nnapi._onnx.converters.registry import MICROSOFT, Result, axis_in, converts
 from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.tensor import Tensor, stored_type
 from nnapi._onnx.weights import type_name
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 
 def _lined_up(shape: Shape, axis: int, rank: int) -> Shape:

@@ -12,7 +12,7 @@ from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.sizes import common_shape, has_no_elements, largest, same, same_shape, varies
 from nnapi._onnx.tensor import SMALL, STORED_AS, Tensor, check_limits
 from nnapi._onnx.weights import type_name
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 
 def reshaped(b: Emitter, x: Tensor, shape: Ints) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nnapi._onnx.converters.registry import Ints, choice
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 # By `auto_pad`: the start's share of an odd padding, or None where the pads are as stated.
 AUTO_PADS = {"NOTSET": None, "": None, "VALID": None, "SAME_UPPER": 0, "SAME_LOWER": 1}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnapi._graph.data_types import Array
-from nnapi._onnx.body import Node
+from nnapi._onnx.body import OnnxNode
 from nnapi._onnx.host import random, selection
 from nnapi._onnx.host.detection import non_max_suppression, roi_align
 
@@ -28,7 +28,7 @@ class RunOnHostError(Exception):
 
 
 def evaluate_on_host(
-    node: Node, inputs: Sequence[Array | None], generator: np.random.Generator | None = None
+    node: OnnxNode, inputs: Sequence[Array | None], generator: np.random.Generator | None = None
 ) -> list[Array]:
     """A random operator needs the generator."""
     attributes = dict(node.attributes)

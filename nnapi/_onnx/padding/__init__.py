@@ -13,7 +13,7 @@ from nnapi._onnx.constants import ConstantPool
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.operand import Operand, own
 from nnapi._onnx.padding import arithmetic, indexing, movement, windows
-from nnapi._onnx.padding.call import Call, Rule
+from nnapi._onnx.padding.call import PaddedCall, Rule
 from nnapi._onnx.sizes import Unknowns, varies
 
 _RULES: dict[str, Rule] = arithmetic.RULES | indexing.RULES | movement.RULES | windows.RULES
@@ -39,8 +39,8 @@ class PaddingEmitter(Emitter):
         if any(varies(*it.shape) for it in operands.values()) or any(map(_vary, options.values())):
             self._is_in_rule = True
             try:
-                call = Call(self, op, dict(operands), dict(options))
-                results = [own(it) for it in _RULES.get(op, Call.pinned)(call)]
+                call = PaddedCall(self, op, dict(operands), dict(options))
+                results = [own(it) for it in _RULES.get(op, PaddedCall.pinned)(call)]
             finally:
                 self._is_in_rule = was_in_rule
             outputs: list[MLOperand] = [

@@ -7,7 +7,7 @@ from nnapi._api.operand import MLOperand
 from nnapi._graph.operators import elementwise
 from nnapi._onnx.emitter import along
 from nnapi._onnx.operand import own
-from nnapi._onnx.padding.call import Call, Rule, agreed, masked, varying_axes
+from nnapi._onnx.padding.call import PaddedCall, Rule, agreed, masked, varying_axes
 from nnapi._onnx.padding.zeros import zeroed
 from nnapi._onnx.sizes import common_shape, same, varies
 
@@ -27,7 +27,7 @@ def aligned(own: Sequence[int], shape: Sequence[int]) -> list[int]:
     return [it if same(size, it) or (not same(size, 1) and size == it) else 1 for size, it in pairs]
 
 
-def _elementwise(call: Call) -> list[MLOperand]:
+def _elementwise(call: PaddedCall) -> list[MLOperand]:
     shape = common_shape(*(it.shape for it in call.operands.values()))
     fitted = {
         name: call.fitted(name, aligned(it.shape, shape)) for name, it in call.operands.items()
@@ -35,7 +35,7 @@ def _elementwise(call: Call) -> list[MLOperand]:
     return call.record(shape, **fitted)
 
 
-def _quantization(call: Call) -> list[MLOperand]:
+def _quantization(call: PaddedCall) -> list[MLOperand]:
     """Blocks along a padded axis would be of the wrong length."""
     shape, blocks = call.first.shape, call.operands["scale"].shape
     pairs = zip(shape, blocks, strict=True)
@@ -43,16 +43,16 @@ def _quantization(call: Call) -> list[MLOperand]:
     return call.record(shape) if is_safe else call.pinned()
 
 
-def _independent(call: Call) -> list[MLOperand]:
+def _independent(call: PaddedCall) -> list[MLOperand]:
     """No element of the result reads the padding."""
     return call.pinned() if call.others_vary() else call.record(call.first.shape)
 
 
-def _batch_normalization(call: Call) -> list[MLOperand]:
+def _batch_normalization(call: PaddedCall) -> list[MLOperand]:
     return call.pinned() if varies(call.first.shape[call.options["axis"]]) else _independent(call)
 
 
-def _reduction(call: Call) -> list[MLOperand]:
+def _reduction(call: PaddedCall) -> list[MLOperand]:
     b, x, keeps = call.b, call.first, call.options["keep_dimensions"]
     axes = [call.options["axis"]] if "axis" in call.options else call.options["axes"]
     axes = range(len(x.shape)) if axes is None else [int(it) for it in axes]
@@ -63,19 +63,19 @@ def _reduction(call: Call) -> list[MLOperand]:
     return call.record(shape, input=masked(b, x, axes, _NEUTRAL[call.op]))
 
 
-def _softmax(call: Call) -> list[MLOperand]:
+def _softmax(call: PaddedCall) -> list[MLOperand]:
     x = masked(call.b, call.first, [call.options["axis"]], -math.inf)
     [result], axis = call.record(x.shape, input=x), call.options["axis"]
     call.b.zero_padded[own(result).value] = axis, x.shape[axis]
     return [result]
 
 
-def _cumulative_sum(call: Call) -> list[MLOperand]:
+def _cumulative_sum(call: PaddedCall) -> list[MLOperand]:
     x = masked(call.b, call.first, [call.options["axis"]] if call.options["reversed"] else [], 0)
     return call.record(x.shape, input=x)
 
 
-def _normalization(call: Call) -> list[MLOperand]:
+def _normalization(call: PaddedCall) -> list[MLOperand]:
     b, x, rank = call.b, call.first, len(call.first.shape)
     if call.op == "layer_normalization":
         axes = range(1, rank) if call.options["axes"] is None else call.options["axes"]
@@ -97,7 +97,7 @@ def _normalization(call: Call) -> list[MLOperand]:
     return [b.as_type(result, x.data_type)]
 
 
-def _matmul(call: Call) -> list[MLOperand]:
+def _matmul(call: PaddedCall) -> list[MLOperand]:
     (*left, rows, depth), (*right, other, columns) = (it.shape for it in call.operands.values())
     batch, [depth] = common_shape(left, right), agreed([depth], [other])
     # Both sides, since zero times a NaN in the other's padding is not zero.
@@ -108,7 +108,7 @@ def _matmul(call: Call) -> list[MLOperand]:
     return call.record([*batch, rows, columns], a=a, b=b)
 
 
-def _gemm(call: Call) -> list[MLOperand]:
+def _gemm(call: PaddedCall) -> list[MLOperand]:
     b, options = call.b, call.options
     left, right = (
         b.transpose(call.operands[it]) if options[f"{it}_transpose"] else call.operands[it]

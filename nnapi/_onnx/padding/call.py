@@ -14,7 +14,7 @@ from nnapi._onnx.sizes import Size, capacities, varies
 
 
 @dataclass
-class Call:
+class PaddedCall:
     b: Emitter
     op: str
     operands: dict[str, MLOperand]
@@ -49,7 +49,7 @@ class Call:
         return self.b._add_node(self.op, "", operands, options)
 
 
-Rule: TypeAlias = Callable[[Call], list[MLOperand]]
+Rule: TypeAlias = Callable[[PaddedCall], list[MLOperand]]
 
 
 def _plain(option: Any) -> Any:

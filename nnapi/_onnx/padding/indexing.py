@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nnapi._api.operand import MLOperand
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.emitter import Emitter
-from nnapi._onnx.padding.call import Call, Rule, agreed, masked, valid_part, whole
+from nnapi._onnx.padding.call import PaddedCall, Rule, agreed, masked, valid_part, whole
 from nnapi._onnx.sizes import capacities, varies
 
 
@@ -19,19 +19,19 @@ def _into_padded(b: Emitter, indices: MLOperand, *sizes: int) -> MLOperand:
     return from_start(b, indices, *sizes) if varies(*sizes) else indices
 
 
-def _gather(call: Call) -> list[MLOperand]:
+def _gather(call: PaddedCall) -> list[MLOperand]:
     shape, axis = call.first.shape, call.options["axis"]
     indices = _into_padded(call.b, call.operands["indices"], shape[axis])
     return call.record([*shape[:axis], *indices.shape, *shape[axis + 1 :]], indices=indices)
 
 
-def _gather_nd(call: Call) -> list[MLOperand]:
+def _gather_nd(call: PaddedCall) -> list[MLOperand]:
     shape, (*points, depth) = call.first.shape, call.operands["indices"].shape
     indices = _into_padded(call.b, call.fitted("indices", [*points, int(depth)]), *shape[:depth])
     return call.record([*points, *shape[depth:]], indices=indices)
 
 
-def _by_elements(call: Call) -> tuple[MLOperand, MLOperand]:
+def _by_elements(call: PaddedCall) -> tuple[MLOperand, MLOperand]:
     """The input and the indices, padded alike off the axis."""
     axis, names = call.options["axis"], ("input", "indices")
     shapes = [call.operands[name].shape for name in names]
@@ -43,30 +43,30 @@ def _by_elements(call: Call) -> tuple[MLOperand, MLOperand]:
     return x, indices
 
 
-def _gather_elements(call: Call) -> list[MLOperand]:
+def _gather_elements(call: PaddedCall) -> list[MLOperand]:
     x, indices = _by_elements(call)
     indices = _into_padded(call.b, indices, x.shape[call.options["axis"]])
     return call.record(indices.shape, input=x, indices=indices)
 
 
-def _scatter_elements(call: Call) -> list[MLOperand]:
+def _scatter_elements(call: PaddedCall) -> list[MLOperand]:
     (x, indices), axis = _by_elements(call), call.options["axis"]
     return _scatter(call, x, indices, indices.shape, [axis], [axis])
 
 
-def _scatter_nd(call: Call) -> list[MLOperand]:
+def _scatter_nd(call: PaddedCall) -> list[MLOperand]:
     x, (*points, depth) = call.first, call.operands["indices"].shape
     indices = call.fitted("indices", [*points, int(depth)])
     return _scatter(call, x, indices, [*points, *x.shape[depth:]], range(depth), range(len(points)))
 
 
-def _scatter_reduce(call: Call) -> list[MLOperand]:
+def _scatter_reduce(call: PaddedCall) -> list[MLOperand]:
     x, rows = call.first, call.operands["indices"]
     return _scatter(call, x, rows, [*rows.shape, x.shape[1]], [0], [0])
 
 
 def _scatter(
-    call: Call,
+    call: PaddedCall,
     x: MLOperand,
     indices: MLOperand,
     updates_shape: Sequence[int],

@@ -16,10 +16,10 @@ from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.padding.arithmetic import aligned
 from nnapi._onnx.padding.caches import grown, has_room
-from nnapi._onnx.padding.call import Call, Rule, agreed, masked, require, valid_part, whole
+from nnapi._onnx.padding.call import PaddedCall, Rule, agreed, masked, require, valid_part, whole
 from nnapi._onnx.sizes import capacities, common_shape, same, varies
 from nnapi._onnx.tensor import cropped
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 
 def _picked(
@@ -30,19 +30,19 @@ def _picked(
     return valid_part(b, b.gather(whole(b, x), table, axis=axis), with_size(x.shape, axis, length))
 
 
-def _transpose(call: Call) -> list[MLOperand]:
+def _transpose(call: PaddedCall) -> list[MLOperand]:
     shape, order = call.first.shape, call.options["permutation"]
     return call.record(shape[::-1] if order is None else [shape[axis] for axis in order])
 
 
-def _expand(call: Call) -> list[MLOperand]:
+def _expand(call: PaddedCall) -> list[MLOperand]:
     wanted = call.options["new_shape"]
     shape = agreed(wanted, common_shape(wanted, call.first.shape))
     x = call.fitted("input", aligned(call.first.shape, shape))
     return call.record(shape, input=x, new_shape=capacities(shape))
 
 
-def _reshape(call: Call) -> list[MLOperand]:
+def _reshape(call: PaddedCall) -> list[MLOperand]:
     b, shape = call.b, call.options["new_shape"]
     x, done = whole(b, call.first), list[int]()
     groups = list(_groups(call.first.shape, shape))
@@ -78,7 +78,7 @@ def _in_order(rank: int, *sizes: int) -> Array:
     return cropped(np.arange(math.prod(padded), dtype=np.int32).reshape(padded), shape)
 
 
-def _slice(call: Call) -> list[MLOperand]:
+def _slice(call: PaddedCall) -> list[MLOperand]:
     b, x = call.b, call.first
     strides = call.options["strides"] or [1] * len(x.shape)
     picks = zip(call.options["starts"], call.options["sizes"], map(int, strides), strict=True)
@@ -100,7 +100,7 @@ def _stepping(start: int, count: int, step: int) -> Array:
     return start + step * np.arange(count)
 
 
-def _split(call: Call) -> list[MLOperand]:
+def _split(call: PaddedCall) -> list[MLOperand]:
     x, axis, lengths = call.first, call.options["axis"], call.options["splits"]
     if not isinstance(lengths, Sequence):
         lengths = [x.shape[axis] // int(lengths)] * int(lengths)
@@ -108,7 +108,7 @@ def _split(call: Call) -> list[MLOperand]:
     return [call.b.part(x, axis, sum(lengths[:at]), it) for at, it in enumerate(lengths)]
 
 
-def _concat(call: Call) -> list[MLOperand]:
+def _concat(call: PaddedCall) -> list[MLOperand]:
     b, axis = call.b, call.options["axis"]
     past, *others = call.operands.values()
     if len(others) == 1 and has_room(b, past, others[0], axis):
@@ -131,7 +131,7 @@ def _without_gaps(padded: Shape, *lengths: int) -> Array:
     return np.asarray(np.arange(sum(lengths)) + np.repeat(gaps.cumsum() - gaps, lengths))
 
 
-def _pad(call: Call) -> list[MLOperand]:
+def _pad(call: PaddedCall) -> list[MLOperand]:
     b, x, options = call.b, call.first, call.options
     mode, none = options["mode"], (0,) * len(x.shape)
     margins = zip(options["beginning_padding"], options["ending_padding"], strict=True)
@@ -166,7 +166,7 @@ def _filled(size: int, before: int, after: int) -> Array:
     return np.pad(np.arange(1, size + 1), (before, after))
 
 
-def _reverse(call: Call) -> list[MLOperand]:
+def _reverse(call: PaddedCall) -> list[MLOperand]:
     b, x, axes = call.b, call.first, call.options["axes"]
     for axis in range(len(x.shape)) if axes is None else axes:
         size = x.shape[axis]
@@ -177,7 +177,7 @@ def _reverse(call: Call) -> list[MLOperand]:
     return [x]
 
 
-def _tile(call: Call) -> list[MLOperand]:
+def _tile(call: PaddedCall) -> list[MLOperand]:
     x = call.first
     for axis, count in enumerate(call.options["repetitions"]):
         if not same(count, 1):

@@ -1,23 +1,23 @@
 """Rules for convolutions, pools and recurrent networks, in the layouts that the importer uses."""
 
 from nnapi._api.operand import MLOperand
-from nnapi._onnx.padding.call import Call, Rule, masked, require, valid_part, whole
+from nnapi._onnx.padding.call import PaddedCall, Rule, masked, require, valid_part, whole
 from nnapi._onnx.sizes import specialised, varies
 
 
-def _is_usual(call: Call, filter_layout: str) -> bool:
+def _is_usual(call: PaddedCall, filter_layout: str) -> bool:
     layouts = call.options["input_layout"], call.options["filter_layout"]
     is_fixed = not call.others_vary() and not varies(call.first.shape[1])
     return is_fixed and layouts == ("nchw", filter_layout)
 
 
-def _spans(call: Call, padding: list[int]) -> list[int]:
+def _spans(call: PaddedCall, padding: list[int]) -> list[int]:
     """How far the dilated window reaches along each axis, less that axis's padding."""
     kernel, dilations = call.operands["filter"].shape[2:], call.options["dilations"]
     return [(kernel[n] - 1) * dilations[n] + 1 - sum(padding[2 * n : 2 * n + 2]) for n in (0, 1)]
 
 
-def _conv2d(call: Call) -> list[MLOperand]:
+def _conv2d(call: PaddedCall) -> list[MLOperand]:
     if not _is_usual(call, "oihw"):
         return call.pinned()
     batch, _, *sizes = call.first.shape
@@ -31,7 +31,7 @@ def _conv2d(call: Call) -> list[MLOperand]:
     )
 
 
-def _conv_transpose2d(call: Call) -> list[MLOperand]:
+def _conv_transpose2d(call: PaddedCall) -> list[MLOperand]:
     lengths = call.options["output_sizes"]
     if not _is_usual(call, "iohw") or lengths is None:
         return call.pinned()
@@ -46,7 +46,7 @@ def _conv_transpose2d(call: Call) -> list[MLOperand]:
     return call.record([batch, channels, *lengths], input=x, **options)
 
 
-def _of_each_image(call: Call) -> list[MLOperand]:
+def _of_each_image(call: PaddedCall) -> list[MLOperand]:
     """Only the batch may vary."""
     batch, *others = call.first.shape
     if varies(*others) or 0 in (call.options.get("axes") or ()):
@@ -55,7 +55,7 @@ def _of_each_image(call: Call) -> list[MLOperand]:
     return [valid_part(call.b, result, [batch, *result.shape[1:]])]
 
 
-def _recurrent(call: Call) -> list[MLOperand]:
+def _recurrent(call: PaddedCall) -> list[MLOperand]:
     """Going forward, each state follows from the valid steps alone. The last cell state is lost."""
     b, (steps, *others) = call.b, call.first.shape
     is_causal = call.options["direction"] == "forward" and call.options["return_sequence"]

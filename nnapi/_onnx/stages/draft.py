@@ -8,7 +8,7 @@ import numpy as np
 
 from nnapi._errors import NotSupportedError
 from nnapi._graph.graph import Graph, Value
-from nnapi._onnx.body import Body, Node, live_body
+from nnapi._onnx.body import Body, OnnxNode, live_body
 from nnapi._onnx.emitter import NeedsValueError
 from nnapi._onnx.importer import BetweenStagesError, Importer, Item, MisfitError
 from nnapi._onnx.operand import Operand, own
@@ -42,7 +42,7 @@ class _Scope(dict[str, Item]):
         return super().__contains__(name) or name in self._values
 
 
-class Draft:
+class StageDraft:
     """After `walk`, either `wanted` names inputs to try again with, or `finish` gives the stage."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Draft:
         self._capacity = capacity
         self._scope = _Scope(values, self._input)
         self._unknowns: dict[Hashable, tuple[int, list[Slot]]] = {}
-        self._later: list[Node] = []  # what waits, and what follows from constants alone
+        self._later: list[OnnxNode] = []  # what waits, and what follows from constants alone
         self._missing: set[str] = set()
         self._outputs: dict[str, Value] = {}
 
@@ -92,7 +92,7 @@ class Draft:
         if importer.refusals:
             raise importer.refusals.error()
 
-    def finish(self, rests: dict[tuple[Node, ...], Body], *, is_model: bool) -> Stage:
+    def finish(self, rests: dict[tuple[OnnxNode, ...], Body], *, is_model: bool) -> Stage:
         """Stages that leave the same nodes share them, by way of `rests`.
 
         A stage that is the whole model computes every output, even one that is known.
@@ -104,7 +104,7 @@ class Draft:
                 rest = rests[later] = live_body((), body.constants, later, body.outputs)
         needed = [name for it in self.cuts if it.is_step for name in it.node.reads()]
         needed += rest.captures if rest else body.outputs
-        b.node = Node("Identity", "", (), ())
+        b.node = OnnxNode("Identity", "", (), ())
         if absent := [it for it in needed if it not in self._scope and it not in self._missing]:
             raise MisfitError(f"nothing computes the output {absent[0]!r}")
         results = {
@@ -189,7 +189,7 @@ class Draft:
         slots.append(slot)
         return size
 
-    def _note(self, node: Node, obstacle: Exception, definition: Body | None) -> bool:
+    def _note(self, node: OnnxNode, obstacle: Exception, definition: Body | None) -> bool:
         """Record why the node is left out. Gives whether it runs between the stages."""
         b, cause = self._b, self._b.node
         if isinstance(obstacle, NeedsValueError):
@@ -238,7 +238,7 @@ class Draft:
             return None
         if item.is_empty or (item.operand is None and not is_forced):
             return Weight(item) if item in self._body.constants.values() else item
-        self._b.node = Node("Identity", f"Identity {name}", (), ())
+        self._b.node = OnnxNode("Identity", f"Identity {name}", (), ())
         self._add_output(name, operand := own(self._b.operand(item)))
         return Output(name, item.shape, item.data_type, is_grown(self._b, operand))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Shape, numpy_type
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.importer import MisfitError
 from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.stages.device import StageRun
@@ -59,7 +59,7 @@ class Outline(Walk):
         run.made |= {name: _ones(it.shape, numpy_type(it.data_type)) for name, it in outputs}
         return stage, run.results()
 
-    def generator(self, node: Node) -> np.random.Generator:
+    def generator(self, node: OnnxNode) -> np.random.Generator:
         return np.random.default_rng(0)
 
     def step(self, cut: Cut, values: Values, repeated: dict[Hashable, list[RunValue]]) -> Values:

@@ -16,7 +16,7 @@ from nnapi._api.graph import MLGraph
 from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.operators.arguments import integer, optional
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.carry import batch_axes, usual_carry
 from nnapi._onnx.importer import MisfitError
 from nnapi._onnx.padding import PaddingEmitter
@@ -215,7 +215,7 @@ class Runner:
             self._segments[owner or body] = segment
         return segment
 
-    def seeded(self, node: Node) -> np.random.Generator:
+    def seeded(self, node: OnnxNode) -> np.random.Generator:
         """As in ONNX Runtime, it goes on from run to run, and starts anew with each load."""
         bits = np.float32(node.attributes["seed"]).view(np.uint32)
         return self._seeded.setdefault((node.label, node.outputs), np.random.default_rng(bits))
@@ -245,7 +245,7 @@ class _Run(Walk):
             run.execute(self.runner.device, graph, to_host=to_host)
         return stage, run.results()
 
-    def generator(self, node: Node) -> np.random.Generator:
+    def generator(self, node: OnnxNode) -> np.random.Generator:
         """Each node has its own, so that a seed gives the same numbers however the model is cut."""
         if self.seed is None:
             return (

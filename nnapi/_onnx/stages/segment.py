@@ -7,15 +7,15 @@ from functools import partial
 
 from nnapi._api.graph import MLGraph
 from nnapi._errors import NotSupportedError
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.importer import MisfitError
 from nnapi._onnx.padding import PaddingEmitter
 from nnapi._onnx.sizes import evaluated, polynomial_of, varies
-from nnapi._onnx.stages.draft import Draft
+from nnapi._onnx.stages.draft import StageDraft
 from nnapi._onnx.stages.keys import Keys, numbers_at
 from nnapi._onnx.stages.stage import Stage
 from nnapi._onnx.stages.values import Values
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
 
@@ -44,7 +44,7 @@ class Segment:
     new_emitter: Callable[[], PaddingEmitter]
     is_model: bool = False
     entries: OrderedDict[Entry, None] = field(default_factory=OrderedDict)  # the latest used last
-    _rests: dict[tuple[Node, ...], Body] = field(default_factory=dict)
+    _rests: dict[tuple[OnnxNode, ...], Body] = field(default_factory=dict)
 
     def entry_for(self, values: Values) -> tuple[Entry, list[int]]:
         """A stage that is right for these inputs, and the values of its atoms."""
@@ -87,7 +87,9 @@ class Segment:
         """Import until it is known which inputs decide, and which sizes must be exact."""
         keys = self.keys
         while True:
-            draft = Draft(self.body, values, keys, self.new_emitter(), partial(_capacity, slack))
+            draft = StageDraft(
+                self.body, values, keys, self.new_emitter(), partial(_capacity, slack)
+            )
             try:
                 draft.walk()
                 stage = None if draft.wanted else draft.finish(self._rests, is_model=self.is_model)
@@ -102,7 +104,7 @@ class Segment:
             if stage:
                 keys.exact.update(it for at in stage.unknowns.pinned for it in draft.slots[at])
 
-    def _without_padding(self, values: Values, failed: Draft) -> Stage:
+    def _without_padding(self, values: Values, failed: StageDraft) -> Stage:
         """If that fails too, the inputs are at fault, and later ones may be padded again."""
         slots = [slot for group in failed.slots for slot in group]
         zeros = {it for it, size in zip(slots, numbers_at(slots, values), strict=True) if not size}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.bounds import IndexBound
 from nnapi._onnx.sizes import Unknowns
 from nnapi._onnx.stages.keys import Slot
@@ -35,10 +35,10 @@ Result: TypeAlias = Output | Weight | Tensor | str | TensorSequence | None
 class Cut:
     """A node that the stage could not take."""
 
-    node: Node
+    node: OnnxNode
     is_step: bool  # it runs between the stages; otherwise it is part of the next one
     definition: Body | None  # ONNX's function body for it, if the cause lies in that
-    cause: Node  # the node itself, or one inside it
+    cause: OnnxNode  # the node itself, or one inside it
     reason: str
     sources: Mapping[str, Value]  # the graph's inputs that it follows from, if it must be whole
 

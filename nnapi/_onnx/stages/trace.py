@@ -7,7 +7,7 @@ from typing import TypeAlias
 from nnapi._api.graph import MLGraph
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph, Value
-from nnapi._onnx.body import Node
+from nnapi._onnx.body import OnnxNode
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class GraphStep:
 class HostStep:
     """One of the operators that run in NumPy, whatever the backend."""
 
-    node: Node  # with its `op`, `label`, and the names of its `inputs` and `outputs`
+    node: OnnxNode  # with its `op`, `label`, and the names of its `inputs` and `outputs`
     inputs: Sequence[Array | None]
     outputs: Sequence[Array]
     seconds: float

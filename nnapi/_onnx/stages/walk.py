@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnapi._graph.data_types import Array
-from nnapi._onnx.body import Body, Node
+from nnapi._onnx.body import Body, OnnxNode
 from nnapi._onnx.control_flow import CONTROL_FLOW
 from nnapi._onnx.host import RANDOM_OPERATORS, evaluate_on_host
 from nnapi._onnx.importer import blamed_on
@@ -38,7 +38,7 @@ class Walk(ABC):
         """The segment's stage for these inputs, and its results."""
 
     @abstractmethod
-    def generator(self, node: Node) -> np.random.Generator: ...
+    def generator(self, node: OnnxNode) -> np.random.Generator: ...
 
     def body(self, segment: Segment, values: Values) -> list[RunValue]:
         outputs, is_model = segment.body.outputs, segment.is_model
@@ -70,7 +70,7 @@ class Walk(ABC):
             results = repeated[key] = repeated.get(key) or self._on_host(node, inputs)
         return {name: it for name, it in zip(names, results, strict=False) if name}
 
-    def _on_host(self, node: Node, inputs: Sequence[Any]) -> list[RunValue]:
+    def _on_host(self, node: OnnxNode, inputs: Sequence[Any]) -> list[RunValue]:
         is_random = node.op in RANDOM_OPERATORS
         read = _described if node.op.endswith("Like") else Datum.read
         arrays, start = [it and read(it) for it in inputs], time.perf_counter()
@@ -95,7 +95,7 @@ def _described(datum: Datum) -> Array:
     return np.broadcast_to(np.zeros((), datum.data_type), datum.shape)
 
 
-def _counted_axis(node: Node, inputs: Sequence[Datum], rank: int) -> int | None:
+def _counted_axis(node: OnnxNode, inputs: Sequence[Datum], rank: int) -> int | None:
     """The axis of an output whose size is bound to change with the data."""
     if node.op == "TopK":
         is_fixed = (

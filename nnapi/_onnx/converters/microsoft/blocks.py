@@ -12,7 +12,7 @@ from nnapi._onnx.converters.quantization import dequantize, uniform_zero
 from nnapi._onnx.converters.registry import MICROSOFT, Result, axis_in, converts, refuse
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.tensor import Tensor
-from nnapi._rounding import ceil_div
+from nnapi._util.rounding import ceil_div
 
 
 def _check_format(bits: int, block_size: int) -> None:
