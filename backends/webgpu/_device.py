@@ -62,6 +62,7 @@ class Device:
             workgroup_bytes=gpu.limits["max-compute-workgroup-storage-size"],
             is_software=not is_hardware(gpu.adapter),
             matrix_shapes=driver.matrix_shapes(gpu.adapter),
+            has_subgroups=not {"subgroup", "subgroups"}.isdisjoint(gpu.features),  # wgpu, Dawn
         )
         self._lock = driver.lock
         self._mappers: dict[wgpu.GPUBuffer, Mapper] = {}

@@ -46,6 +46,7 @@ class Limits(NamedTuple):
     is_software: bool
     matrix_shapes: tuple[MatrixShape, ...] = ()
     processors: int = 132  # how large the GPU is, in an H100's multiprocessors
+    has_subgroups: bool = False
 
     def window(self, view: View) -> range:
         """The bytes to bind for a view: its whole buffer if that is allowed."""

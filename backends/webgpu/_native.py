@@ -12,7 +12,7 @@ from nnapi.backends.webgpu._c_api import CDriver
 from nnapi.backends.webgpu._driver import LOSS
 from nnapi.backends.webgpu._limits import MatrixShape
 
-_WANTED_FEATURES = {"timestamp-query"}
+_WANTED_FEATURES = {"subgroup", "timestamp-query"}
 _EMPTY_LAYOUT = ffi.new("WGPUBindGroupLayoutDescriptor *")
 
 
@@ -62,6 +62,8 @@ class WgpuDriver(CDriver):
         return float(lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal))
 
     def compile(self, source: str, checked: bool) -> wgpu.GPUShaderModule:
+        # wgpu's compiler, naga, has subgroups but rejects the directive that the standard demands.
+        source = source.replace("enable subgroups;", "")
         if checked:
             return self.gpu.create_shader_module(code=source)
         text = ffi.new("char[]", source.encode())
