@@ -155,6 +155,11 @@ class Product(NamedTuple):
     epilogue: Epilogue
 
 
+class ByteProduct(NamedTuple):
+    product: Product
+    lowest: int
+
+
 class Depthwise(NamedTuple):
     input: Pointer
     filter: Pointer

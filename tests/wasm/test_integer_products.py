@@ -16,7 +16,7 @@ def scalar(case, rank, value, data_type="float32"):
     return case.given(np.full([1] * rank, value, data_type), constant=True)
 
 
-def operands(case, x_shape, w_shape, form):
+def operands(case, x_shape, w_shape, form, w_codes=None):
     """Scales are powers of two, so that the oracle's result is the only right one."""
     x_type, is_float, w_type, _ = form
     builder, rank = case.builder, len(x_shape)
@@ -28,7 +28,7 @@ def operands(case, x_shape, w_shape, form):
         codes = case.codes(x_shape, x_type)
     by_column = [*[1] * (len(w_shape) - 1), w_shape[-1]]
     w = builder.dequantize_linear(
-        case.codes(w_shape, w_type, constant=True),
+        case.codes(w_shape, w_type, constant=True) if w_codes is None else w_codes,
         case.given(np.float32(2.0 ** case.integers(-9, -6, by_column)), constant=True),
         case.codes(by_column, w_type, constant=True),
     )
@@ -55,6 +55,26 @@ def test_matmul(wasm_context, rows, depth, columns, form):
     case = Case(wasm_context)
     x, w = operands(case, (rows, depth), (depth, columns), form)
     check(case, x @ w, form, "matvec_integer" if rows == 1 else "matmul_integer")
+
+
+@settings(max_examples=16)
+@given(
+    rows=st.sampled_from([2, 4, 8, 171]),
+    depth=st.sampled_from([32, 37, 50, 1283]),
+    columns=st.sampled_from([3, 24, 70]),
+    lowest=st.sampled_from([0, 64, 128]),
+    form=forms,
+)
+def test_weights_that_fit_seven_bits_but_for_outliers(
+    wasm_context, rows, depth, columns, lowest, form
+):
+    case, limits = Case(wasm_context), np.iinfo(form[2])
+    codes = limits.min + lowest + case.integers(0, 128, (depth, columns))
+    outliers = case.integers(0, codes.size, codes.size // 500)
+    codes.flat[outliers] = case.integers(limits.min, limits.max + 1, outliers.shape)
+    w_codes = case.given(codes.astype(form[2]), constant=True)
+    x, w = operands(case, (rows, depth), (depth, columns), form, w_codes)
+    check(case, x @ w, form, "matmul_bytes_integer")
 
 
 @pytest.mark.parametrize("rows", [1, 6])

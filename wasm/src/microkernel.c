@@ -6,15 +6,24 @@ enum { UNROLL = 8, MAX_TILE_VECTORS = 4 * SPAN_VECTORS };
 
 typedef Floats Sums[TILE_ROWS][MAX_TILE_VECTORS];
 
-INLINE Floats add_product(Floats a, Floats b, Floats sum, bool is_integer) {
-  if (!is_integer) return multiply_add(a, b, sum);
-  return BIT_CAST(Floats, BIT_CAST(Ints, sum) + dot_pairs(BIT_CAST(Ints, a), BIT_CAST(Ints, b)));
+// What an element of A and B is.
+typedef enum { FLOAT, PAIR_OF_CODES, FOUR_BYTES } Element;
+
+// `is_x_kept` says that `x` is needed again and `weight` is not, which spares x86 a copy.
+INLINE Floats add_product(Floats x, Floats weight, Floats sum, Element element, bool is_x_kept) {
+  if (element == FLOAT)
+    return is_x_kept ? multiply_add(weight, x, sum) : multiply_add(x, weight, sum);
+  Ints a = BIT_CAST(Ints, x), b = BIT_CAST(Ints, weight), total = BIT_CAST(Ints, sum);
+#ifdef __wasm_relaxed_simd__
+  if (element == FOUR_BYTES) return BIT_CAST(Floats, add_dot_sevens(total, a, b));
+#endif
+  return BIT_CAST(Floats, total + (is_x_kept ? dot_pairs(b, a) : dot_pairs(a, b)));
 }
 
 // Adds `steps` steps of the inner dimension, and moves `a` and `b` past them. Cranelift keeps this
 // exact order of operations in registers; read its output again after any change.
 INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u32 spans, u32 steps,
-                       bool is_integer) {
+                       Element element) {
   u32 vectors = spans * SPAN_VECTORS;
   UNROLLED
   for (u32 step = 0; step < steps; step++) {
@@ -26,10 +35,8 @@ INLINE void accumulate(Sums sums, const float **a, const float **b, u32 rows, u3
       for (u32 v = 0; v < vectors; v++) {
         const float *panel_row = b[v / SPAN_VECTORS] + step * PANEL_WIDTH;
         if (row == 0) weights[v] = now(load(panel_row + v % SPAN_VECTORS * LANES));
-        bool only_x_is_needed_again = row == rows - 1 && v + 1 < vectors;
-        sums[row][v] =
-            now(only_x_is_needed_again ? add_product(weights[v], x, sums[row][v], is_integer)
-                                       : add_product(x, weights[v], sums[row][v], is_integer));
+        bool is_x_kept = row == rows - 1 && v + 1 < vectors;
+        sums[row][v] = now(add_product(x, weights[v], sums[row][v], element, is_x_kept));
       }
     }
   }
@@ -84,7 +91,7 @@ INLINE const float *find_span(const Strip *strip, u32 column) {
 
 // Computes tiles of `rows` by `spans` from `column`, while they fit before `end`.
 INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32 spans,
-                          bool is_integer) {
+                          Element element) {
   ROLLED
   for (; column + spans * SPAN_WIDTH <= end; column += spans * SPAN_WIDTH) {
     Sums sums = {};
@@ -97,14 +104,14 @@ INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32
       }
       const float *unrolled_end = b[0] + segment->depth / UNROLL * UNROLL * PANEL_WIDTH;
       ROLLED
-      while (b[0] != unrolled_end) accumulate(sums, a, b, rows, spans, UNROLL, is_integer);
+      while (b[0] != unrolled_end) accumulate(sums, a, b, rows, spans, UNROLL, element);
       ROLLED
       for (u32 left = segment->depth % UNROLL; left; left--)
-        accumulate(sums, a, b, rows, spans, 1, is_integer);
+        accumulate(sums, a, b, rows, spans, 1, element);
     }
-    if (is_integer && strip->residual) {
+    if (element != FLOAT && strip->residual) {
       store_integer_tile(strip, sums, column, rows, true);
-    } else if (is_integer) {
+    } else if (element != FLOAT) {
       store_integer_tile(strip, sums, column, rows, false);
     } else if (strip->residual) {
       store_tile(strip, sums, column, rows, spans * SPAN_VECTORS, true);
@@ -118,11 +125,11 @@ INLINE u32 multiply_tiles(const Strip *strip, u32 column, u32 end, u32 rows, u32
 // Fewer rows take more spans at a time, to keep enough independent sums in flight.
 #define MULTIPLY_ROWS(rows, spans)                                              \
   static void multiply_##rows##_rows(const Strip *strip, u32 columns) {         \
-    u32 done = multiply_tiles(strip, 0, columns, rows, spans, false);           \
-    if (spans > 1) multiply_tiles(strip, done, columns, rows, 1, false);        \
+    u32 done = multiply_tiles(strip, 0, columns, rows, spans, FLOAT);           \
+    if (spans > 1) multiply_tiles(strip, done, columns, rows, 1, FLOAT);        \
   }                                                                             \
   static void multiply_##rows##_integer_rows(const Strip *strip, u32 columns) { \
-    multiply_tiles(strip, 0, columns, rows, 1, true);                           \
+    multiply_tiles(strip, 0, columns, rows, 1, PAIR_OF_CODES);                  \
   }
 
 MULTIPLY_ROWS(1, 4)
@@ -164,3 +171,24 @@ void multiply_strip(const Strip *strip, u32 rows, u32 columns) {
 void multiply_integer_strip(const Strip *strip, u32 rows, u32 columns) {
   multiply_integer_rows[rows - 1](strip, divide_up(columns, SPAN_WIDTH) * SPAN_WIDTH);
 }
+
+#ifdef __wasm_relaxed_simd__
+#define MULTIPLY_BYTE_ROWS(rows)                                             \
+  static void multiply_##rows##_byte_rows(const Strip *strip, u32 columns) { \
+    multiply_tiles(strip, 0, columns, rows, 1, FOUR_BYTES);                  \
+  }
+
+MULTIPLY_BYTE_ROWS(1)
+MULTIPLY_BYTE_ROWS(2)
+MULTIPLY_BYTE_ROWS(3)
+MULTIPLY_BYTE_ROWS(4)
+MULTIPLY_BYTE_ROWS(5)
+
+static void (*const multiply_byte_rows[TILE_ROWS])(const Strip *, u32) = {
+    multiply_1_byte_rows, multiply_2_byte_rows, multiply_3_byte_rows, multiply_4_byte_rows,
+    multiply_5_byte_rows};
+
+void multiply_byte_strip(const Strip *strip, u32 rows, u32 columns) {
+  multiply_byte_rows[rows - 1](strip, divide_up(columns, SPAN_WIDTH) * SPAN_WIDTH);
+}
+#endif

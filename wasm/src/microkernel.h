@@ -37,3 +37,6 @@ void multiply_strip(const Strip *strip, u32 rows, u32 columns);
 // Here each element of A and B is a pair of 16-bit integers, and the result is the int32
 // `sum + residual`. The output has room for whole panels.
 void multiply_integer_strip(const Strip *strip, u32 rows, u32 columns);
+
+// The same for four signed bytes of A and four of B, from 0 to 127. It needs relaxed SIMD.
+void multiply_byte_strip(const Strip *strip, u32 rows, u32 columns);

@@ -122,6 +122,21 @@ INLINE Floats load_alternate(const float *from) {
 }
 #endif
 
+#ifdef __wasm_relaxed_simd__
+// Adds the dot product of signed bytes `a` and bytes `b` of 0 to 127 to a sum of 32 bits.
+INLINE Ints add_dot_sevens(Ints sum, Ints a, Ints b) {
+  return (Ints)wasm_i32x4_relaxed_dot_i8x16_i7x16_add((v128_t)a, (v128_t)b, (v128_t)sum);
+}
+
+// `clamp(x - lowest, 0, 127)` of signed bytes. `clamped` gets a bit for each that did not fit.
+INLINE Ints to_sevens(Ints x, i8 lowest, u32 *clamped) {
+  v128_t low = wasm_i8x16_splat(lowest), high = wasm_i8x16_splat(lowest + 127);
+  v128_t inside = wasm_i8x16_min(wasm_i8x16_max((v128_t)x, low), high);
+  *clamped = wasm_i8x16_bitmask(wasm_i8x16_eq(inside, (v128_t)x)) ^ 0xffff;
+  return (Ints)wasm_i8x16_sub(inside, low);
+}
+#endif
+
 // Bytes 0 and 2 of each lane, as an unsigned pair.
 INLINE Ints even_bytes(Ints x) {
   return x & hoisted_ints(0x00ff00ff);

@@ -1,71 +1,5 @@
 // Products and convolutions of any number of rows, cut into strips for the micro-kernel.
-//
-// A sweep takes some tiles of rows through a block of columns, one pass of the depth at a time. If
-// B is narrow, each pass first decodes its part of the block.
-#include "product.h"
-
-enum { TILES_PER_SWEEP = 32 };  // whose partial sums stay cached between passes
-
-// The widest block of an integer product that takes several passes.
-enum { MAX_DEEP_BLOCK_COLUMNS = 64 };
-
-typedef struct {
-  Block block;
-  u32 first_tile, end_tile;
-  u32 items;
-} Sweep;
-
-INLINE u32 tiles_per_phase(const Product *self) {
-  return divide_up(divide_up(self->rows, self->row_step), TILE_ROWS);
-}
-
-// Rows are spread evenly over the tiles, as a tile of few rows is slow.
-typedef struct {
-  u32 least, taller_tiles;
-} Spread;
-
-INLINE Spread spread_rows(const Product *self, u32 phase) {
-  u32 rows = divide_up(self->rows - phase, self->row_step), tiles = tiles_per_phase(self);
-  return (Spread){rows / tiles, rows % tiles};
-}
-
-// `spread` is that of the first phase. It saves divisions, which a shallow product would feel.
-INLINE Rows tile_rows(const Product *self, Spread spread, u32 tile, Region pass) {
-  u32 step = self->row_step, phase = 0;
-  if (step > 1) {
-    phase = tile % step;
-    tile /= step;
-    spread = spread_rows(self, phase);
-  }
-  u32 first = tile * spread.least + MIN(tile, spread.taller_tiles);
-  u32 count = spread.least + (tile < spread.taller_tiles);
-  return (Rows){phase + first * step, step, count, pass.start, pass.depth};
-}
-
-INLINE u32 find_segments(const Product *self, Block block, Rows rows, PatchScratch *scratch) {
-  const float *a = self->a + row_offset(self->a_strides, block, 0);
-  if (self->patches) return find_patches(self->patches, a, rows, scratch);
-  Segment *segment = scratch->segments;
-  segment->start = rows.start;
-  segment->depth = rows.depth;
-  for (u32 row = 0; row < TILE_ROWS; row++) {
-    segment->rows[row] = a + rows.start + (i32)(rows.first + row) * self->a_strides.row;
-  }
-  return 1;
-}
-
-INLINE Sweep find_sweep(const Product *self, u32 first, u32 end) {
-  u32 tiles = tiles_per_phase(self) * self->row_step, size = self->item_tiles;
-  u32 groups = divide_up(tiles, size), group = first % groups;
-  u32 items = MIN(MIN(end - first, groups - group), TILES_PER_SWEEP / size);
-  return (Sweep){find_block(self, first / groups), group * size, MIN((group + items) * size, tiles),
-                 items};
-}
-
-INLINE Region find_pass(const Product *self, Block block, u32 start) {
-  return (Region){block_offset(self->b_strides, block, 0), block.columns, start,
-                  MIN(self->pass_depth, self->depth - start)};
-}
+#include "sweep.h"
 
 INLINE Panels float_panels(const Weights *b, Region pass, float *decoded) {
   if (b->bits < 32) return decode_float_panels(b, pass, decoded);
@@ -143,7 +77,8 @@ INLINE void multiply_integers(const Product *self, Block block, Rows rows, Panel
   }
 }
 
-KERNEL(integer_product, Product) {
+void multiply_pairs(const Product *shared, u32 first, u32 end) {
+  const Product copy = *shared, *self = &copy;
   PatchScratch scratch;
   alignas(64) float decoded[DECODED_WORDS], scales[MAX_BLOCK_COLUMNS];
   alignas(64) i32 sums[TILE_ROWS * TILES_PER_SWEEP * MAX_DEEP_BLOCK_COLUMNS];
@@ -165,4 +100,8 @@ KERNEL(integer_product, Product) {
       }
     }
   }
+}
+
+KERNEL(integer_product, Product) {
+  multiply_pairs(self, first, end);
 }

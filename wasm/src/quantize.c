@@ -75,7 +75,7 @@ KERNEL(quantize, Recoding) {
 
 // To the A of an integer product: codes less their zero point, in the pairs of `decode_pairs`.
 // Rows are padded with zeros to a multiple of four codes. An item is a row.
-KERNEL(widen, Recoding) {
+INLINE void widen_rows(const Recoding *self, u32 first, u32 end) {
   CodeReader reader = make_reader(&self->quantization);
   Ints offsets = doubled(unsigned_zero_point(&self->quantization));
   u32 row_pairs = divide_up(self->columns, 4) * 2, spare = -self->columns % 4;
@@ -97,6 +97,42 @@ KERNEL(widen, Recoding) {
     if (spare > 1) last[1] = 0;
     if (spare > 2) last[2] = 0;
   }
+}
+
+KERNEL(widen, Recoding) {
+  widen_rows(self, first, end);
+}
+
+// To the A of byte_product.c, in the room that `widen` would take: unsigned codes less 128, padded
+// with the zero point to whole words, and then the sum of the codes less their zero point.
+KERNEL(to_signed_bytes, Recoding) {
+#ifdef __wasm_relaxed_simd__
+  CodeReader reader = make_reader(&self->quantization);
+  i32 zero = unsigned_zero_point(&self->quantization) - 128;
+  u32 words = divide_up(self->columns, 4), whole = self->columns / VECTOR_BYTES * VECTOR_BYTES;
+  for (u32 row = first; row < end; row++) {
+    i32 *to = (i32 *)self->output + row * 2 * words;
+    i8 *bytes = (i8 *)to;
+    Ints sums = 0;
+    ROLLED
+    for (u32 column = 0; column < self->columns; column += VECTOR_BYTES) {
+      u32 left = self->columns - column;
+      Ints codes =
+          read_codes(self, &reader, row * self->row_stride + column, left) ^ sign_bits(true);
+      store_first_bytes((u8 *)bytes + column, codes, left);
+      if (column < whole) sums = add_dot_sevens(sums, codes, hoisted_ints(0x01010101));
+    }
+    i32 sum = sums[0] + sums[1] + sums[2] + sums[3];
+    ROLLED
+    for (u32 i = whole; i < 4 * words; i++) {
+      if (i >= self->columns) bytes[i] = zero;
+      sum += bytes[i];
+    }
+    to[words] = sum - zero * 4 * (i32)words;
+  }
+#else
+  widen_rows(self, first, end);
+#endif
 }
 
 enum { RANGE_CHUNK = 4096 };

@@ -12,7 +12,13 @@ from nnapi.backends.wasm._abi import Strides
 from nnapi.backends.wasm._jobs import Encoded, Job, even_part
 from nnapi.backends.wasm._kernels.maps import copy_job
 from nnapi.backends.wasm._kernels.packing import Panels, pack
-from nnapi.backends.wasm._kernels.quantizing import as_pairs, as_runs, encode_rescaling
+from nnapi.backends.wasm._kernels.quantizing import (
+    as_pairs,
+    as_runs,
+    as_signed_bytes,
+    encode_rescaling,
+    seven_bit_window,
+)
 from nnapi.backends.wasm._kernels.structs import encode_epilogue
 
 _BLOCK_MULTIPLE = 4 * _abi.PANEL_WIDTH  # the widest tile
@@ -39,7 +45,7 @@ class Multiplication:
     rescaling: _abi.Rescaling | None = None
     convolution: Convolution = dataclasses.field(default_factory=Convolution)
 
-    def tiled(self) -> Job:
+    def tiled(self, widest_decoded: int = _abi.MAX_BLOCK_COLUMNS) -> Job:
         """By the micro-kernel."""
         outer, inner, rows, columns = self.output.shape
         row_step = min(self.convolution.row_step, rows)
@@ -48,7 +54,7 @@ class Multiplication:
         if self.b.weights.bits == 32:
             block_columns, item_tiles = self._cached_block(), 1
         else:
-            block_columns = self._decoded_block(pass_depth, tiles)
+            block_columns = self._decoded_block(pass_depth, tiles, widest_decoded)
             all_tiles = outer * inner * ceil_div(columns, block_columns) * tiles
             most = min(all_tiles // _tuning.FEWEST_DECODING_ITEMS, _abi.TILES_PER_SWEEP)
             item_tiles = even_part(tiles, most)
@@ -59,6 +65,14 @@ class Multiplication:
             pass_depth=pass_depth,
             item_tiles=item_tiles,
             row_step=row_step,
+        )
+
+    def by_bytes(self, lowest: int) -> Job:
+        """For integer weights that nearly all lie from `lowest` to `lowest + 127`."""
+        job = self.tiled(_abi.MAX_DEEP_BLOCK_COLUMNS)
+        assert isinstance(job.arguments, _abi.Product)
+        return job._replace(
+            kernel="byte_product", arguments=_abi.ByteProduct(job.arguments, lowest)
         )
 
     def by_row(self) -> Job:
@@ -78,13 +92,13 @@ class Multiplication:
             most = min(most, columns // ceil_div(_tuning.FEWEST_BLOCKS, outer * inner))
         return self._even_block(max(most, _tuning.NARROWEST_BLOCK))
 
-    def _decoded_block(self, pass_depth: int, tiles: int) -> int:
+    def _decoded_block(self, pass_depth: int, tiles: int, widest: int) -> int:
         """Narrow enough that threads have items to share without decoding a block twice."""
         outer, inner, _, columns = self.output.shape
         sweeps = outer * inner * ceil_div(tiles, _abi.TILES_PER_SWEEP)
         blocks = ceil_div(_tuning.FEWEST_DECODING_ITEMS, sweeps)
         most = ceil_div(columns, _BLOCK_MULTIPLE) * _BLOCK_MULTIPLE // blocks
-        most = min(most, _abi.DECODED_WORDS // (pass_depth + _abi.DECODED_MARGIN))
+        most = min(most, widest, _abi.DECODED_WORDS // (pass_depth + _abi.DECODED_MARGIN))
         if pass_depth < self.depth:
             most = min(most, _abi.MAX_DEEP_BLOCK_COLUMNS)
         return self._even_block(most)
@@ -136,8 +150,12 @@ class Multiplication:
 def encode_matmul(step: MatMul) -> Encoded:
     a, b, rescaling = step.a, pack(step.b, step.epilogue.factors), None
     bits, is_rounded = b.weights.bits, _may_round(step)
+    lowest = None
     if step.quantization:
-        a, jobs = as_pairs(a, step.quantization)
+        assert isinstance(step.b, Quantized)
+        if a.shape[2] > 1 and a.shape[3] >= _tuning.SHALLOWEST_BYTE_PRODUCT:
+            lowest = seven_bit_window(step.b)
+        a, jobs = (as_pairs if lowest is None else as_signed_bytes)(a, step.quantization)
         rescaling = encode_rescaling(step, step.quantization)
     elif is_rounded:
         a, jobs = as_runs(a)
@@ -151,6 +169,8 @@ def encode_matmul(step: MatMul) -> Encoded:
     has_whole_words = rescaling or depth * bits % 32 == 0
     if is_rounded:
         name, job = "matmul_rounded", product.rounded()
+    elif lowest is not None:
+        name, job = "matmul_bytes", product.by_bytes(lowest)
     elif rows == 1 and bits < 32 and has_whole_words and depth <= _tuning.DEEPEST_ROW:
         name, job = "matvec", product.by_row()
     else:

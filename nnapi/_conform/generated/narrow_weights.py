@@ -109,6 +109,17 @@ def integer_matmul_of_extreme_codes(s: Sampler) -> Outputs:
 
 
 @family.add(_ROW, types=FLOAT32)
+def integer_matmul_of_a_reduced_range(s: Sampler) -> Outputs:
+    """Such weights go through 7-bit instructions, but -64 to 64 is one code too many for those."""
+    b, codes = s.builder, s.random.integers(-64, 64, (203, 37))
+    codes[[0, 77, 202], [36, 5, 0]] = 64, -128, 127
+    inputs = s.given(s.array((11, 203), "uint8"), "uint8")
+    x = b.dequantize_linear(inputs, *_steps(s, 2, 1, 31, "uint8"))
+    weights = b.dequantize_linear(s.fixed(codes, "int8"), *_steps(s, 2, 1, -2, "int8"))
+    return b.cast(x @ weights, "int32")
+
+
+@family.add(_ROW, types=FLOAT32)
 def integer_convolutions(s: Sampler) -> Outputs:
     """The padding is the zero point's code, not 0."""
     b = s.builder

@@ -1,0 +1,133 @@
+// Integer products whose weights nearly all fit 7 bits, as those of `reduce_range` do. Relaxed SIMD
+// multiplies such bytes twice as densely as pairs of 16 bits, and all processors agree on them.
+//
+// With `a` an unsigned code less 128, `za` its zero point less 128, and a weight's code split into
+// `lowest + seven + rest`, where `rest` is 0 for all but a few outliers:
+//
+//   sum((a - za) * (code - zero point)) = sum(a * seven) + sum((a - za) * rest)
+//                                         - za * sum(seven) + (lowest - zero point) * sum(a - za)
+//
+// That is exact for any weights. The other binaries take the same arguments to `multiply_pairs`.
+#include "sweep.h"
+
+typedef struct {
+  Product product;  // of a plain matrix, with blocks of at most MAX_DEEP_BLOCK_COLUMNS
+  i32 lowest;
+} ByteProduct;
+
+#ifdef __wasm_relaxed_simd__
+enum { WIDTH = MAX_DEEP_BLOCK_COLUMNS };
+
+// The rows of a sweep, and their sums for its block.
+typedef struct {
+  i32 sums[TILE_ROWS * TILES_PER_SWEEP][WIDTH];
+  i32 of_sevens[WIDTH];
+  const i8 *a;
+  i32 row_bytes, zero;
+  u32 rows;
+} Totals;
+
+// `outliers` has a bit for each of the bytes at `codes`, which are one word of some columns.
+NOINLINE void add_outliers(Totals *totals, const i8 *codes, u32 outliers, i32 lowest, u32 word,
+                           u32 column) {
+  for (; outliers; outliers &= outliers - 1) {
+    u32 byte = __builtin_ctz(outliers);
+    i32 above = codes[byte] - lowest, rest = above < 0 ? above : above - 127;
+    i32 zero = totals->zero, row_bytes = totals->row_bytes;
+    const i8 *a = totals->a + 4 * word + byte % 4;
+    i32 *sum = &totals->sums[0][column + byte / 4];
+    ROLLED
+    for (u32 left = totals->rows; left; left--, a += row_bytes, sum += WIDTH)
+      *sum += (*a - zero) * rest;
+  }
+}
+
+// `region` counts words.
+NOINLINE Panels decode_sevens(const Weights *weights, i32 lowest, Region region, Totals *totals,
+                              float *scratch) {
+  u32 stride = region.depth * PANEL_WIDTH;
+  ROLLED
+  for (u32 column = 0; column < region.columns; column += LANES) {
+    const i32 *from = find_words(weights, region.column + column) + region.start * PANEL_WIDTH;
+    float *to = scratch + column / PANEL_WIDTH * stride + column % PANEL_WIDTH;
+    Ints sums = load_ints(totals->of_sevens + column);
+    ROLLED
+    for (u32 word = 0; word < region.depth; word++, from += PANEL_WIDTH, to += PANEL_WIDTH) {
+      u32 outliers;
+      Ints sevens = to_sevens(load_ints(from), lowest, &outliers);
+      store_ints(to, sevens);
+      sums = add_dot_sevens(sums, hoisted_ints(0x01010101), sevens);
+      if (outliers)
+        add_outliers(totals, (const i8 *)from, outliers, lowest, region.start + word, column);
+    }
+    store_ints(totals->of_sevens + column, sums);
+  }
+  return (Panels){scratch - region.start * PANEL_WIDTH, stride};
+}
+
+INLINE void finish_rows(const Product *self, i32 lowest, Block block, u32 top, Totals *totals) {
+  alignas(64) float scales[WIDTH];
+  alignas(64) i32 factors[WIDTH], offsets[WIDTH];
+  Rescaler rescaler = block_rescaler(self, block, scales);
+  u32 first_column = block_offset(self->b_strides, block, 0);
+  ROLLED
+  for (u32 i = 0; i < block.columns; i += LANES) {
+    store_ints(factors + i,
+               lowest - load_zero_points(&self->b, first_block(&self->b, first_column + i)));
+    store_ints(offsets + i, load_ints(totals->of_sevens + i) * -totals->zero);
+  }
+  for (u32 row = 0; row < totals->rows; row++) {
+    i32 *sums = totals->sums[row];
+    Ints of_a = ((const i32 *)(totals->a + (i32)row * totals->row_bytes))[self->depth / 2];
+    ROLLED
+    for (u32 i = 0; i < block.columns; i += LANES) {
+      store_ints(sums + i,
+                 load_ints(sums + i) + load_ints(offsets + i) + load_ints(factors + i) * of_a);
+    }
+    finish_integer_row(self, &rescaler, block, top + row, sums);
+  }
+}
+
+INLINE void multiply_sweep(const Product *self, i32 lowest, Sweep sweep, Spread spread) {
+  PatchScratch scratch;
+  alignas(64) float decoded[DECODED_WORDS];
+  alignas(64) Totals totals;
+  u32 top = tile_rows(self, spread, sweep.first_tile, (Region){}).first;
+  totals.rows = tile_rows(self, spread, sweep.end_tile, (Region){}).first - top;
+  totals.a = (const i8 *)(self->a + row_offset(self->a_strides, sweep.block, top));
+  totals.row_bytes = self->a_strides.row * (i32)sizeof(float);
+  totals.zero = unsigned_zero_point(&self->rescaling->input) - 128;
+  __builtin_memset(totals.of_sevens, 0, sizeof totals.of_sevens);
+  __builtin_memset(totals.sums, 0, totals.rows * sizeof totals.sums[0]);
+  for (u32 start = 0; start < self->depth; start += self->pass_depth) {
+    Region pass = find_pass(self, sweep.block, start);
+    pass.start /= 2, pass.depth /= 2;  // from pairs to words
+    Strip strip = {
+        .segments = scratch.segments,
+        .segments_end = scratch.segments + 1,
+        .panels = decode_sevens(&self->b, lowest, pass, &totals, decoded),
+        .output_stride = WIDTH,
+        .residual_stride = WIDTH,
+    };
+    for (u32 tile = sweep.first_tile; tile < sweep.end_tile; tile++) {
+      Rows rows = tile_rows(self, spread, tile, pass);
+      find_segments(self, sweep.block, rows, &scratch);
+      strip.residual = strip.output = (float *)totals.sums[rows.first - top];
+      multiply_byte_strip(&strip, rows.count, sweep.block.columns);
+    }
+  }
+  finish_rows(self, lowest, sweep.block, top, &totals);
+}
+
+KERNEL(byte_product, ByteProduct) {
+  Spread spread = spread_rows(&self->product, 0);
+  for (Sweep sweep; first < end; first += sweep.items) {
+    sweep = find_sweep(&self->product, first, end);
+    multiply_sweep(&self->product, self->lowest, sweep, spread);
+  }
+}
+#else
+KERNEL(byte_product, ByteProduct) {
+  multiply_pairs(&self->product, first, end);
+}
+#endif
