@@ -18,7 +18,6 @@ from nnapi.backends._daemons import wait_for_daemons
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends.webgpu._device import Device, is_hardware
 from nnapi.backends.webgpu._driver import Driver
-from nnapi.backends.webgpu._native import WgpuDriver
 
 _NO_ADAPTER = (
     "no WebGPU adapter was found. Install your GPU's driver; on Linux that means its Vulkan driver "
@@ -44,7 +43,10 @@ def _first_process() -> int:
 
 
 def driver_for(variant: str | None) -> type[Driver]:
+    """Each is imported only when it is wanted, since that loads its library."""
     if variant in (None, "wgpu"):
+        from nnapi.backends.webgpu._native import WgpuDriver
+
         return WgpuDriver
     if variant != "dawn":
         raise TypeError(f"the variant of webgpu must be 'wgpu' or 'dawn', not {variant!r}")
@@ -132,7 +134,7 @@ def device_for(options: BackendOptions) -> Device:
         )
     implementation = driver_for(options.variant)
     if options.device is not None:
-        if implementation is not WgpuDriver:
+        if options.variant == "dawn":
             raise TypeError("device= takes a device of wgpu, so it rules out variant='dawn'")
         if not isinstance(options.device, wgpu.GPUDevice):
             raise TypeError(f"device must be a wgpu GPUDevice, not {type(options.device).__name__}")
@@ -140,7 +142,7 @@ def device_for(options: BackendOptions) -> Device:
             return _on_users_device(options.device, options.checked)
 
     found = adapters(options.variant)
-    if not found and implementation is not WgpuDriver:
+    if not found and options.variant == "dawn":
         raise NotSupportedError(_NO_DAWN_ADAPTER)
     adapter = choose_adapter(found, options)
     with _lock:
@@ -154,6 +156,8 @@ def device_for(options: BackendOptions) -> Device:
 
 def _on_users_device(gpu: wgpu.GPUDevice, checked: bool) -> Device:
     """Checked and unchecked contexts share a driver, and so its lock, but no pipelines."""
+    from nnapi.backends.webgpu._native import WgpuDriver
+
     if (device := _in_use.get((gpu, checked))) is None:
         other = _in_use.get((gpu, not checked))
         device = _in_use[gpu, checked] = Device(other.driver if other else WgpuDriver(gpu), checked)

@@ -26,6 +26,7 @@ _NEEDLESS_TOGGLES = (
     "lazy_clear_resource_on_first_use",
     "timestamp_quantization",
 )
+# Dawn settles these for a whole device, where wgpu takes them with each shader.
 _UNCHECKED_TOGGLES = ("disable_robustness", "disable_workgroup_init")
 _DOES_NOTHING = ffi.callback("void(WGPUQueueWorkDoneStatus)", set().discard)
 
@@ -88,10 +89,6 @@ class DawnDriver(CDriver):
     def check_not_lost(self) -> None:
         if self._has_come(self._loss):
             raise BackendLostError("the GPU device was lost or destroyed")
-
-    def compile(self, source: str, checked: bool) -> wgpu.GPUShaderModule:
-        """Whether bounds are checked was settled when the device was opened."""
-        return self.gpu.create_shader_module(code=source)
 
     def submit(self, recordings: Sequence[Recording]) -> None:
         self._work = None

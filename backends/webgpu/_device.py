@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import wait
 from contextlib import closing
 from itertools import pairwise
 from types import MappingProxyType
@@ -15,15 +16,19 @@ from nnapi._graph.data_types import Array
 from nnapi._util.cpus import usable_cpus
 from nnapi._util.threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
+from nnapi.backends._packing import Packing
 from nnapi.backends.webgpu._copying import HostCopy
-from nnapi.backends.webgpu._driver import Commands, Copy, Driver, Launch, Mapper, Recording
+from nnapi.backends.webgpu._driver import Commands, Copy, Driver, Launch, Mapper, Recording, Region
 from nnapi.backends.webgpu._limits import Limits, padded
 from nnapi.backends.webgpu._pipelines import Pipelines
 from nnapi.backends.webgpu._resources import DOWNLOAD, Resources
 from nnapi.backends.webgpu._shaders import Shader
 
+__all__ = ["Device", "Region", "ShaderCall", "bytes_of", "is_hardware"]
+
 _THREADS = min(usable_cpus(), 8)
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
+_BYTES_WORTH_A_THREAD = 1 << 18
 _SPIN_SECONDS = 0.02  # waking from sleep would add a noticeable share to any shorter run
 _WORKGROUPS_PER_PIECE = 256  # on a software adapter
 
@@ -34,12 +39,6 @@ def is_hardware(adapter: wgpu.GPUAdapter) -> bool:
 
 def bytes_of(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
-
-
-class Region(NamedTuple):
-    buffer: wgpu.GPUBuffer
-    offset: int
-    size: int
 
 
 class ShaderCall(NamedTuple):
@@ -73,12 +72,11 @@ class Device:
 
     def bind(self, call: ShaderCall) -> Launch:
         pipeline = self.pipelines.get(call.shader).result()
-        resources = {name: region._asdict() for name, region in call.regions.items()}
-        entries = [
-            {"binding": number, "resource": resources.get(name) or call.textures[name]}
+        resources = {
+            number: call.regions.get(name) or call.textures[name]
             for number, _, name in call.shader.bindings
-        ]
-        bind_group = self.gpu.create_bind_group(layout=pipeline.layout, entries=entries)
+        }
+        bind_group = self.driver.bind_group(pipeline, resources)
         buffers = [region.buffer for region in call.regions.values()]
         return Launch(pipeline.compiled, bind_group, call.grid, buffers)
 
@@ -129,7 +127,23 @@ class Device:
             if start:
                 self.submit()  # lets wgpu free the staging memory of the pieces before
             with self._lock:
-                self.gpu.queue.write_buffer(buffer, start, piece)
+                self.driver.write(buffer, start, piece)
+
+    def fill(self, packings: Mapping[wgpu.GPUBuffer, Packing]) -> None:
+        """Pack weights and write them, the large ones side by side."""
+
+        def fill_one(buffer: wgpu.GPUBuffer) -> None:
+            self.write(buffer, packings[buffer].array())
+
+        large = [buffer for buffer in packings if buffer.size >= _BYTES_WORTH_A_THREAD]
+        jobs = {buffer: self._copiers.submit(fill_one, buffer) for buffer in large}
+        try:
+            for buffer in packings.keys() - jobs.keys():
+                fill_one(buffer)
+            for job in jobs.values():
+                job.result()
+        finally:  # after a failure the buffers are released, so no write may come later
+            wait([job for job in jobs.values() if not job.cancel()])
 
     def read(self, buffer: wgpu.GPUBuffer, result: Array) -> None:
         """Fill an array from the start of a buffer, once all submitted work is done."""

@@ -1,12 +1,12 @@
 """What `Device` needs from an implementation of WebGPU. See `_native.py` and `_dawn.py`.
 
-Buffers, bind groups and pipelines are made through the standard API of `Driver.gpu`. The rest is
-here: what a run repeats, and what WebGPU leaves to the implementation.
+Buffers and textures are made through the standard API of `Driver.gpu`. The rest is here: what a
+build or a run repeats, and what WebGPU leaves to the implementation.
 """
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol, Self, TypeAlias
 
@@ -15,7 +15,9 @@ import wgpu
 from nnapi._errors import OperationError
 from nnapi._graph.data_types import Array
 from nnapi.backends._protocol import BackendLostError
+from nnapi.backends.webgpu._c_structs import Handle
 from nnapi.backends.webgpu._limits import MatrixShape
+from nnapi.backends.webgpu._shaders import Shader
 
 ERRORS: list[type[Exception]] = [wgpu.GPUError]  # another implementation adds its own
 LOSS = re.compile(r"device]? (is |was )?lost", re.IGNORECASE)
@@ -34,9 +36,20 @@ def translated_errors() -> Iterator[None]:
         raise OperationError(f"WebGPU refused a request: {message}") from None
 
 
+class Region(NamedTuple):
+    buffer: wgpu.GPUBuffer
+    offset: int
+    size: int
+
+
+class Pipeline(NamedTuple):
+    compiled: Handle
+    layout: Handle  # of its one bind group
+
+
 class Launch(NamedTuple):
-    pipeline: wgpu.GPUComputePipeline
-    bind_group: wgpu.GPUBindGroup
+    pipeline: Handle
+    bind_group: Handle
     grid: tuple[int, int]
     buffers: Sequence[wgpu.GPUBuffer]  # those in the bind group
 
@@ -107,12 +120,22 @@ class Driver(Protocol):
     def nanoseconds_per_tick(self) -> float:
         """Of timestamp queries."""
 
-    def compile(self, source: str, checked: bool) -> wgpu.GPUShaderModule:
+    def compile(self, shader: Shader, checked: bool) -> Pipeline:
         """Unless `checked`, it may leave out WebGPU's bounds checks."""
+
+    def bind_group(
+        self, pipeline: Pipeline, resources: Mapping[int, Region | wgpu.GPUTextureView]
+    ) -> Handle:
+        """The resources are by their binding numbers."""
+
+    def write(self, buffer: wgpu.GPUBuffer, offset: int, data: Array) -> None: ...
 
     def record(
         self, before: Sequence[Copy], launches: Sequence[Launch], after: Sequence[Copy]
     ) -> Recording: ...
+
+    def record_timed(self, launches: Sequence[Launch], ticks: wgpu.GPUBuffer) -> Recording:
+        """It writes two 64-bit timestamps for each launch: its start and its end."""
 
     def adopt(self, encoder: wgpu.GPUCommandEncoder) -> Recording:
         """For the rarer commands, which are recorded through the standard API."""

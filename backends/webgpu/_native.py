@@ -3,17 +3,23 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import wgpu
 from wgpu.backends.wgpu_native import _api, ffi, lib
+from wgpu.backends.wgpu_native._mappings import enum_int2str
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from nnapi.backends.webgpu._c_api import CDriver
+from nnapi.backends.webgpu._c_structs import Handle, Structs
 from nnapi.backends.webgpu._driver import LOSS
 from nnapi.backends.webgpu._limits import MatrixShape
 
-_WANTED_FEATURES = {"subgroup", "timestamp-query"}
-_EMPTY_LAYOUT = ffi.new("WGPUBindGroupLayoutDescriptor *")
+_WANTED_FEATURES = {
+    "subgroup": lib.WGPUNativeFeature_Subgroup,
+    "timestamp-query": lib.WGPUFeatureName_TimestampQuery,
+}
+_EMPTY_LAYOUT = ffi.new(ffi.typeof(lib.wgpuDeviceCreateBindGroupLayout).args[1])
 
 
 @contextmanager
@@ -34,6 +40,43 @@ def _quiet() -> Iterator[None]:
 wgpu.logger.addFilter(lambda record: not LOSS.search(record.getMessage()))
 
 
+def _report_error(device: Handle, kind: int, message: Any, *_: object) -> None:
+    """wgpu-py raises it from the call that is in progress on this thread."""
+    _api.error_handler.handle_error(
+        enum_int2str["ErrorType"][kind], _api.from_c_string_view(message)
+    )
+
+
+_device_structs = Structs(ffi)  # a device may call back for as long as the process lasts
+
+
+def _request_device(adapter: wgpu.GPUAdapter, features: list[int]) -> Handle:
+    """As `adapter.request_device_sync`, which is slow to start: see `_c_structs.py`."""
+    request, answers = lib.wgpuAdapterRequestDevice, []
+
+    def answer(status: int, device: Handle, message: Any, *_: object) -> None:
+        answers.append(device or RuntimeError(_api.from_c_string_view(message)))
+
+    limits = ffi.new(ffi.typeof(lib.wgpuAdapterGetLimits).args[1])
+    lib.wgpuAdapterGetLimits(adapter._internal, limits)
+    descriptor = {
+        "requiredFeatureCount": len(features),
+        "requiredFeatures": features,
+        "requiredLimits": limits,
+        "deviceLostCallbackInfo": {"callback": lambda *_: None},  # the default one aborts
+        "uncapturedErrorCallbackInfo": {"callback": _report_error},
+    }
+    callback = {"mode": lib.WGPUCallbackMode_AllowSpontaneous, "callback": answer}
+    request(  # wgpu-native answers before it returns
+        adapter._internal,
+        _device_structs.argument(request, 1, descriptor),
+        _device_structs.argument(request, 2, callback),
+    )
+    if isinstance(answers[0], RuntimeError):
+        raise answers[0]
+    return answers[0]
+
+
 class WgpuDriver(CDriver):
     ffi, lib, checked_lib, error = ffi, lib, _api.libf, wgpu.GPUError
     implementation = f"wgpu {wgpu.__version__}"
@@ -49,9 +92,11 @@ class WgpuDriver(CDriver):
 
     @classmethod
     def open(cls, adapter: wgpu.GPUAdapter, checked: bool) -> "WgpuDriver":
-        features = sorted(_WANTED_FEATURES & adapter.features)
+        features = _WANTED_FEATURES.keys() & adapter.features
         with _quiet():
-            return cls(adapter.request_device_sync(required_features=features))
+            device = _request_device(adapter, [_WANTED_FEATURES[name] for name in features])
+        queue = _api.GPUQueue("", lib.wgpuDeviceGetQueue(device), None)
+        return cls(_api.GPUDevice("", device, adapter, features, adapter.limits, queue))
 
     @staticmethod
     def matrix_shapes(adapter: wgpu.GPUAdapter) -> tuple[MatrixShape, ...]:
@@ -61,15 +106,15 @@ class WgpuDriver(CDriver):
     def nanoseconds_per_tick(self) -> float:
         return float(lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal))
 
-    def compile(self, source: str, checked: bool) -> wgpu.GPUShaderModule:
+    def shader_module(self, source: str, checked: bool) -> wgpu.GPUShaderModule:
         # wgpu's compiler, naga, has subgroups but rejects the directive that the standard demands.
         source = source.replace("enable subgroups;", "")
         if checked:
-            return self.gpu.create_shader_module(code=source)
-        text = ffi.new("char[]", source.encode())
-        wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": (text, len(text) - 1)})
+            return super().shader_module(source, checked)
+        text = ffi.from_buffer(source.encode())
+        wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": (text, len(text))})
         wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
-        descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl, "chain")])
+        descriptor = [{"nextInChain": ffi.addressof(wgsl, "chain")}]
         module = self.checked_lib.wgpuDeviceCreateShaderModuleTrusted(
             self.gpu._internal, descriptor, lib.WGPUShaderRuntimeChecks_None
         )

@@ -24,24 +24,10 @@ def time_launches(device: Device, launches: Sequence[Launch]) -> list[float]:
 
 def _by_timestamps(device: Device, launches: Sequence[Launch]) -> Iterator[float]:
     ticks = np.empty((len(launches), 2), np.int64)
-    queries = device.gpu.create_query_set(type="timestamp", count=ticks.size)
-    encoder = device.gpu.create_command_encoder()
-    for index, (pipeline, bind_group, grid, _) in enumerate(launches):
-        compute = encoder.begin_compute_pass(
-            timestamp_writes={
-                "query_set": queries,
-                "beginning_of_pass_write_index": 2 * index,
-                "end_of_pass_write_index": 2 * index + 1,
-            }
-        )
-        compute.set_pipeline(pipeline)
-        compute.set_bind_group(0, bind_group)
-        compute.dispatch_workgroups(*grid)
-        compute.end()
     resolved = device.resources.buffer(ticks.nbytes, TIMESTAMPS)
     try:
-        encoder.resolve_query_set(queries, 0, ticks.size, resolved, 0)
-        device.submit([device.driver.adopt(encoder)])
+        recording = device.driver.record_timed(launches, resolved)
+        device.submit([recording])
         device.read(resolved, ticks)
     finally:
         device.resources.release(resolved)

@@ -3,11 +3,14 @@
 import re
 import struct
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+import platformdirs
 
 from nnapi._compiler.expression import compute_type
 from nnapi._compiler.program import MAX_MAP_RANK
@@ -17,6 +20,23 @@ from nnapi.backends.webgpu._limits import MAX_BINDINGS, WORKGROUP_SIZE, padded
 
 Parameters = Mapping[str, float | Sequence[float]]
 
+
+class _TemplateCache(jinja2.FileSystemBytecodeCache):
+    """Compiling the templates takes longer than planning a model, so the user's cache keeps them.
+
+    Jinja checks each against its source. One that cannot be read or written is compiled again.
+    """
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(Exception):  # Jinja unpickles the header, so damage can raise anything
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("nnapi.shaders", ""),
     extensions=["jinja2.ext.do"],
@@ -24,6 +44,9 @@ _templates = jinja2.Environment(
     keep_trailing_newline=True,
     undefined=jinja2.StrictUndefined,
     auto_reload=False,
+    bytecode_cache=_TemplateCache(
+        str(platformdirs.user_cache_path("nnapi") / "webgpu" / f"templates-1-{jinja2.__version__}")
+    ),
 )
 _templates.globals.update(
     BYTES=ITEM_SIZES | {"uint16": 2},  # as which float16 is copied
@@ -128,7 +151,7 @@ class _Layout:
         return "".join(["struct Parameters {\n", *self._fields, "}\n", *self._variables])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def shader(name: str, **variant: Hashable) -> Shader:
     """Sizes and literals are parameters rather than variants, to keep the pipelines few."""
     layout = _Layout()
