@@ -59,6 +59,22 @@ class Executable(Protocol):
     def release(self) -> None: ...
 
 
+class BoundExecutable(Protocol):
+    def compute(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """As an executable's, for the inputs and outputs that are not bound."""
+
+    def release(self) -> None: ...
+
+
+class BindsTensors(Protocol):
+    """Optional for an executable. Without it, each step of a stream writes, runs and reads."""
+
+    def bind(
+        self, inputs: Mapping[str, Storage], outputs: Mapping[str, Storage]
+    ) -> BoundExecutable:
+        """For many runs in which these inputs and outputs are those tensors."""
+
+
 class Backend(Protocol):
     """One context's engine.
 
@@ -118,7 +134,7 @@ class CountsResources(Protocol):
         """How many objects and bytes it has made, and how many it holds."""
 
 
-def provides(backend: Backend, ability: Callable[..., Ability]) -> TypeGuard[Ability]:
+def provides(backend: Backend | Executable, ability: Callable[..., Ability]) -> TypeGuard[Ability]:
     """Whether it has the members of an optional protocol.
 
     Unlike `isinstance`, this sees through a wrapper that forwards with `__getattr__`.

@@ -1,7 +1,6 @@
 """The runner: puts a plan on a device, and runs it in one submit."""
 
-import mmap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -14,15 +13,14 @@ from nnapi._graph.graph import Graph, describe_nodes
 from nnapi.backends._packing import Packing
 from nnapi.backends._protocol import StepTime
 from nnapi.backends._shared_weights import SharedWeights
-from nnapi.backends.webgpu._device import Device, Region, ShaderCall, bytes_of
+from nnapi.backends.webgpu._device import Device, Region, ShaderCall
 from nnapi.backends.webgpu._driver import translated_errors
+from nnapi.backends.webgpu._host_runs import HostRuns
 from nnapi.backends.webgpu._limits import Limits
-from nnapi.backends.webgpu._plan import Allocation, PlannedLaunch
+from nnapi.backends.webgpu._plan import Allocation, Plan, PlannedLaunch
 from nnapi.backends.webgpu._planner import plan_graph
 from nnapi.backends.webgpu._profiling import time_launches
-from nnapi.backends.webgpu._replay import Replay
-from nnapi.backends.webgpu._resources import DOWNLOAD, STORAGE, UNIFORM, UPLOAD
-from nnapi.backends.webgpu._staging import Staging
+from nnapi.backends.webgpu._resources import STORAGE, UNIFORM
 from nnapi.backends.webgpu._tensors import DeviceTensor, TensorRuns
 
 
@@ -33,52 +31,56 @@ class WebGPUExecutable:
     ) -> None:
         self._device = device
         self._weights = weights
-        self._results = {name: value.stored for name, value in graph.outputs.items()}
+        self._graph = graph
         self.plan = plan = plan_graph(graph, limits, checked=device.checked)
         for shader in plan.shaders:
             device.pipelines.get(shader)  # they compile while the weights upload
 
         with ExitStack() as owner:
             self._buffers = [self._allocate(each, owner) for each in plan.buffers]
-            if plan.overruns is not None:
-                report = self._buffers[plan.overruns]
-                device.write(report, np.zeros(report.size, np.uint8))
+            self._guards = _Guards(device, plan, self._buffers)
             device.submit()
             calls = [self._call(launch) for launch in plan.launches]
             self._launches = [device.bind(call) for call in calls]
             inputs = {name: self._buffers[index] for name, index in plan.inputs.items()}
             outputs = {name: self._buffers[index] for name, index in plan.outputs.items()}
-            self._upload = Staging(device, UPLOAD, inputs, owner)
-            self._download = Staging(device, DOWNLOAD, outputs, owner)
+            self._inputs, self._outputs = inputs, outputs
+            self._host_runs = HostRuns(
+                device, graph, self._launches, inputs, outputs, self._guards.check
+            )
+            owner.callback(self._host_runs.release)
             self._tensor_runs = TensorRuns(
                 device, calls, self._launches, inputs, outputs, graph.in_place
             )
             self._owned = owner.pop_all()
-        self._replay = Replay(device, self._upload.copies, self._launches, self._download.copies)
+
+    def compute(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return self._host_runs.compute(inputs)
 
     @translated_errors()
-    def compute(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        self._download.unmap()
-        self._upload.transfer(inputs)
-        self._replay.submit()
-        self._upload.map_ahead()
-        self._replay.prepare()
-        results = {name: np.empty(v.shape, v.data_type) for name, v in self._results.items()}
-        for result in results.values():
-            bytes_of(result)[:: mmap.PAGESIZE] = 0  # take the page faults while the GPU works
-        self._download.transfer(results)
-        self._check_guards()
-        return results
+    def bind(
+        self, inputs: Mapping[str, DeviceTensor], outputs: Mapping[str, DeviceTensor]
+    ) -> HostRuns:
+        stand_ins = {self._inputs[name]: it.buffer for name, it in inputs.items()}
+        stand_ins |= {self._outputs[name]: it.buffer for name, it in outputs.items()}
+        return HostRuns(
+            self._device,
+            self._graph,
+            self._tensor_runs.launches_with(stand_ins),
+            {name: it for name, it in self._inputs.items() if name not in inputs},
+            {name: it for name, it in self._outputs.items() if name not in outputs},
+            self._guards.check,
+            [it.buffer for it in outputs.values()],
+        )
 
     @translated_errors()
     def run(self, inputs: Mapping[str, DeviceTensor], outputs: Mapping[str, DeviceTensor]) -> None:
         self._tensor_runs.run(inputs, outputs)
-        self._check_guards()
+        self._guards.check()
 
     @translated_errors()
     def profile(self, inputs: Mapping[str, Array]) -> list[StepTime]:
-        self._upload.transfer(inputs)
-        self._device.submit(self._device.encode(self._upload.copies))
+        self._host_runs.upload(inputs)
         times = time_launches(self._device, self._launches)
         return [
             StepTime(launch.kernel, launch.nodes, seconds, launch.flops)
@@ -120,14 +122,23 @@ class WebGPUExecutable:
         }
         return ShaderCall(shader, regions, launch.grid)
 
-    def _check_guards(self) -> None:
-        if self.plan.overruns is None:
+
+class _Guards:
+    """The report of a checked plan. See `Plan.overruns`."""
+
+    def __init__(self, device: Device, plan: Plan, buffers: Sequence[wgpu.GPUBuffer]) -> None:
+        self._device, self._launches = device, plan.launches
+        self._report = None if plan.overruns is None else buffers[plan.overruns]
+        if self._report:
+            device.write(self._report, np.zeros(self._report.size, np.uint8))
+
+    def check(self) -> None:
+        if self._report is None:
             return
-        report = self._buffers[self.plan.overruns]
-        culprits = np.empty(report.size // 4, np.uint32)
-        self._device.read(report, culprits)
+        culprits = np.empty(self._report.size // 4, np.uint32)
+        self._device.read(self._report, culprits)
         if culprits.any():
-            launch = self.plan.launches[culprits[culprits > 0][0]]
+            launch = self._launches[culprits[culprits > 0][0]]
             raise OperationError(
                 f"{describe_nodes(launch.nodes)}: {launch.kernel} wrote outside its tensor"
             )

@@ -37,7 +37,7 @@ class TensorRuns:
         in_place: Iterable[str],
     ) -> None:
         self._device = device
-        self._calls = calls
+        self._calls, self._launches = calls, launches
         self._inputs, self._outputs = inputs, outputs
         users: dict[wgpu.GPUBuffer, set[int]] = {
             own: set() for own in (*inputs.values(), *outputs.values())
@@ -45,6 +45,7 @@ class TensorRuns:
         for position, call in enumerate(calls):
             for region in call.regions.values():
                 users.get(region.buffer, set()).add(position)
+        self._all_users = users
         updated = {outputs[name] for name in in_place}
         self._users = {
             own: positions
@@ -62,24 +63,37 @@ class TensorRuns:
         replay.submit(self._device.encode(before), self._device.encode(after))
         replay.prepare()
 
+    def launches_with(self, stand_ins: Mapping[wgpu.GPUBuffer, wgpu.GPUBuffer]) -> list[Launch]:
+        """The graph's launches, with other buffers in the place of some of its own."""
+        return self._rebound(self._launches, stand_ins, stand_ins)
+
     def _replay_for(self, given: Mapping[wgpu.GPUBuffer, wgpu.GPUBuffer]) -> Replay:
         stand_ins = {own: given[own] for own in self._users}
         previous, replay = self._bound
         if stand_ins == previous:
             return replay
         replay.close()
-        launches = list(replay.launches)
-        changed = [users for own, users in self._users.items() if given[own] is not previous[own]]
-        for position in set().union(*changed):
+        changed = [own for own in self._users if given[own] is not previous[own]]
+        launches = self._rebound(replay.launches, changed, stand_ins)
+        replay = Replay(self._device, launches=launches, tensors=list(stand_ins.values()))
+        self._bound = (stand_ins, replay)
+        return replay
+
+    def _rebound(
+        self,
+        launches: Sequence[Launch],
+        changed: Iterable[wgpu.GPUBuffer],
+        stand_ins: Mapping[wgpu.GPUBuffer, wgpu.GPUBuffer],
+    ) -> list[Launch]:
+        launches = list(launches)
+        for position in set().union(*(self._all_users[own] for own in changed)):
             call = self._calls[position]
             regions = {
                 name: region._replace(buffer=stand_ins.get(region.buffer, region.buffer))
                 for name, region in call.regions.items()
             }
             launches[position] = self._device.bind(call._replace(regions=regions))
-        replay = Replay(self._device, launches=launches, tensors=list(stand_ins.values()))
-        self._bound = (stand_ins, replay)
-        return replay
+        return launches
 
 
 def _copy(source: wgpu.GPUBuffer, target: wgpu.GPUBuffer) -> Copy:

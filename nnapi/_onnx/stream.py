@@ -9,11 +9,12 @@ import numpy as np
 from nnapi._api.arrays import check_names
 from nnapi._api.lifetime import Destroyable
 from nnapi._errors import InvalidStateError
-from nnapi._graph.data_types import Array
+from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.operators.arguments import convert, integer, optional
 from nnapi._onnx.carry import CACHE_BRANCH, first_shape
 from nnapi._onnx.signature import TensorSpec, checked_array
-from nnapi._onnx.stages.runner import SEED, Runner
+from nnapi._onnx.stages.runner import SEED, Runner, Start
+from nnapi._onnx.stages.steady import Sizes, Steady, carried_by
 from nnapi._onnx.stages.values import Datum
 
 _CAPACITY = optional(integer(1, 2**31))
@@ -26,15 +27,18 @@ class Stream(Destroyable):
         self._runner, self._specs = runner, runner.translator.inputs
         self._capacity = convert("capacity", _CAPACITY, capacity)
         self._lock = threading.Lock()
-        self._state: dict[str, Datum] | None = {}  # by input name; None once destroyed
+        # By input name. Where there is none, `_steady` holds it, unless the stream is destroyed.
+        self._state: dict[str, Datum] | None = {}
+        self._steady: Steady | None = None  # it outlasts a reset, and serves the next text too
         self._carried = frozenset(runner.carry.values())
         self._has_branch = CACHE_BRANCH in self._specs.keys() - self._carried
+        own = self._carried | {CACHE_BRANCH}
+        self._inputs = {name: it for name, it in self._specs.items() if name not in own}
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
         """Those of the model that each step must be given."""
-        own = self._carried | {CACHE_BRANCH}
-        return {name: it for name, it in self._specs.items() if name not in own}
+        return dict(self._inputs)
 
     @property
     def outputs(self) -> dict[str, TensorSpec]:
@@ -48,16 +52,20 @@ class Stream(Destroyable):
         """
         given, seed = self._checked(inputs), convert("seed", SEED, seed)
         with self._lock:
+            steady = self._steady if self._state is None else None
+            if steady and len(given) == len(self._inputs) and (sizes := steady.next_sizes(given)):
+                return self._run_steady(steady, given, sizes)
             values = self._completed(given)
-            results = self._runner.results(values, seed)
-            state = {
-                name: _next(values[name], results.pop(output))
-                for output, name in self._runner.carry.items()
-            }
-            self._check_capacity(values, state)
-            outputs = self._runner.arrays(results)
-            self._state = state
-        return outputs
+            start = self._runner.start(values)
+            if (steady := self._steady_for(start)) and (sizes := steady.first_sizes(values)):
+                # What the stream holds may be in those tensors, and must outlast a failure.
+                for name in given.keys() & self._held().keys():
+                    self._held()[name].take_to_host()
+                steady.adopt(values)
+                outputs = self._run_steady(steady, values, sizes)
+                self._runner.note_success(start.root, values)
+                return outputs
+            return self._run_in_stages(start, values, seed)
 
     def reset(self) -> None:
         """Forget every step."""
@@ -68,7 +76,7 @@ class Stream(Destroyable):
     def destroy(self) -> None:
         """Free the state. The model and its other streams keep working."""
         with self._lock:
-            self._state = None
+            self._state = self._steady = None
 
     def __repr__(self) -> str:
         return f"<Stream of {self._runner.translator.source.name!r}>"
@@ -79,9 +87,53 @@ class Stream(Destroyable):
             values = self._completed(self._checked(inputs))
             return {name: np.array(it.read(), it.data_type) for name, it in values.items()}
 
+    def _run_steady(
+        self, steady: Steady, given: Mapping[str, Datum], sizes: Sizes
+    ) -> dict[str, Array]:
+        self._check_capacity(sizes.before, sizes.after)
+        try:
+            outputs = self._runner.arrays(cast("dict[str, Datum]", steady.run(given, sizes)))
+        except BaseException:
+            for datum in self._held().values():
+                datum.is_zero_padded = False  # rows may have been written in place
+            raise
+        steady.advance(sizes)
+        self._state = None
+        return outputs
+
+    def _run_in_stages(
+        self, start: Start, values: Mapping[str, Datum], seed: int | None
+    ) -> dict[str, Array]:
+        results = self._runner.results(start, values, seed)
+        state = {
+            name: _next(values[name], results.pop(output))
+            for output, name in self._runner.carry.items()
+        }
+        self._check_capacity(_shapes(values), _shapes(state))
+        outputs = self._runner.arrays(results)
+        self._state = state
+        return outputs
+
+    def _steady_for(self, start: Start) -> Steady | None:
+        runner, stage = self._runner, start.entry.stage
+        if self._steady and self._steady.stage is stage:
+            return self._steady
+        carried = (
+            None
+            if self._has_branch or start.root.keys.deciding
+            else carried_by(stage, runner.carry)
+        )
+        if not carried or not (graph := runner.compiled(start.entry)):
+            return None
+        runner.translator.check_outputs(stage.results.values())
+        self._steady = Steady(runner.device, stage, graph, carried)
+        return self._steady
+
     def _held(self) -> dict[str, Datum]:
         if self._state is None:
-            raise InvalidStateError("the stream was destroyed")
+            if self._steady is None:
+                raise InvalidStateError("the stream was destroyed")
+            self._state = self._steady.state()
         return self._state
 
     def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Datum]:
@@ -105,16 +157,20 @@ class Stream(Destroyable):
             values[name] = Datum(shape, data_type, np.zeros(shape, data_type))
         return {name: values[name] for name in self._specs}
 
-    def _check_capacity(self, before: Mapping[str, Datum], after: Mapping[str, Datum]) -> None:
+    def _check_capacity(self, before: Mapping[str, Shape], after: Mapping[str, Shape]) -> None:
         """A cache's length is the first of its sizes that has changed."""
-        for name, datum in after.items() if self._capacity else ():
-            sizes = zip(before[name].shape, datum.shape, strict=False)
+        for name, shape in after.items() if self._capacity else ():
+            sizes = zip(before[name], shape, strict=False)
             length = next((new for old, new in sizes if new != old), 0)
             if length > cast(int, self._capacity) and ".encoder." not in name:
                 raise ValueError(
                     f"the step would make {name!r} {length:,} long, "
                     f"past the stream's capacity of {self._capacity:,}"
                 )
+
+
+def _shapes(data: Mapping[str, Datum]) -> dict[str, Shape]:
+    return {name: it.shape for name, it in data.items()}
 
 
 def _next(old: Datum, output: Datum) -> Datum:

@@ -1,8 +1,11 @@
 """Runs one stage on a context. What it computes stays on the device until the host asks."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
+from itertools import chain
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
 from nnapi._graph.data_types import Array, Shape, numpy_type
 from nnapi._graph.graph import Value
+from nnapi._onnx.emitter import along
 from nnapi._onnx.padding.caches import WITH_ROOM
 from nnapi._onnx.sizes import Polynomial, Size, evaluated
 from nnapi._onnx.stages.stage import Output, Result, Stage, Weight
@@ -19,7 +23,7 @@ from nnapi._onnx.stages.values import Datum, RunValue, Values, Varying, padded
 from nnapi._onnx.tensor import Tensor, TensorSequence, cropped
 
 _MOST_DECIDING = 16  # elements of a known result; a larger one is passed on as data
-_MOST_REFITTED_ON_HOST = 2**18  # bytes; a larger tensor is worth a graph that changes its padding
+_MOST_REFITTED_ON_HOST = 2**18  # bytes; more are worth a graph that changes their padding
 
 
 class Device:
@@ -32,32 +36,76 @@ class Device:
             value.shape, value.data_type, readable=True, writable=True
         )
 
-    def resident(self, datum: Datum, value: Value, *, with_zeros: bool = False) -> MLTensor:
-        """The datum on the device, padded as a graph's input is: with anything, or with zeros."""
-        old = datum.resident
-        if old and with_zeros and not datum.is_zero_padded and old.shape != datum.shape:
-            old = None
-        if old is None or old.shape != value.shape:
-            new = self.tensor(value)
-            if old is None or value.nbytes <= _MOST_REFITTED_ON_HOST:
-                self.context.write_tensor(new, on_host(datum, value))
-                datum.is_zero_padded = True
+    def resident(
+        self, data: Mapping[str, Datum], values: Mapping[str, Value]
+    ) -> dict[str, MLTensor]:
+        """A graph's inputs on the device, padded with anything, or with zeros if they are room."""
+        tensors, misfits = {}, []
+        for name, value in values.items():
+            datum, old = data[name], data[name].resident
+            if (
+                old
+                and old.shape == value.shape
+                and (_is_clean(datum) or not name.startswith(WITH_ROOM))
+            ):
+                tensors[name] = old
             else:
-                datum.is_zero_padded |= old.shape == datum.shape
-                graph = self._refitter(old.shape, value.shape, value.data_type)
-                self.context.dispatch(graph, {"old": old}, {"new": new})
-            datum.resident = old = new
-        return old
+                tensors[name] = self.tensor(value)
+                misfits.append((datum, tensors[name]))
+        self.fill(misfits)
+        return tensors
+
+    def fill(self, pairs: Iterable[tuple[Datum, MLTensor]]) -> None:
+        """Move each datum to its tensor, padded with zeros. Those of one shape go together."""
+        groups: defaultdict[Hashable, list[tuple[Datum, MLTensor]]] = defaultdict(list)
+        for datum, new in pairs:
+            old = datum.resident
+            if old is not new or not _is_clean(datum):
+                source = None if old is None or old is new else old.shape
+                groups[source, datum.shape, new.shape, new.data_type].append((datum, new))
+        for group in groups.values():
+            datum, new = group[0]
+            is_small = len(group) * new._value.nbytes <= _MOST_REFITTED_ON_HOST or not new.shape
+            if is_small or datum.resident in (None, new):
+                for datum, new in group:
+                    self.context.write_tensor(new, on_host(datum, new._value))
+            else:
+                self._refit(group)
+        for datum, new in chain.from_iterable(groups.values()):
+            datum.resident, datum.is_zero_padded = new, True
+
+    def _refit(self, group: Sequence[tuple[Datum, MLTensor]]) -> None:
+        datum, new = group[0]
+        olds = {str(at): cast(MLTensor, it.resident) for at, (it, _) in enumerate(group)}
+        graph = self._refitter(olds["0"].shape, new.shape, new.data_type, len(group))
+        with self.tensor(graph._graph.inputs["sizes"]) as sizes:
+            self.context.write_tensor(sizes, np.array(datum.shape, np.int32))
+            news = {str(at): it for at, (_, it) in enumerate(group)}
+            self.context._dispatch(graph, olds | {"sizes": sizes}, news)
+
+
+def _is_clean(datum: Datum) -> bool:
+    """Whether any padding that it has on the device is zeros."""
+    return datum.is_zero_padded or cast(MLTensor, datum.resident).shape == datum.shape
 
 
 def on_host(datum: Datum, value: Value) -> Array:
     return padded(datum.read(), value.shape, numpy_type(value.data_type))
 
 
-def _refitter(context: MLContext, old: Shape, new: Shape, data_type: str) -> MLGraph:
-    builder, origin, kept = MLGraphBuilder(context), [0] * len(old), np.minimum(old, new)
-    part = builder.slice(builder.input("old", old, data_type), origin, kept.tolist())
-    return builder.build({"new": builder.pad(part, origin, (new - kept).tolist())})
+def _refitter(context: MLContext, old: Shape, new: Shape, data_type: str, count: int) -> MLGraph:
+    """It gives that many tensors another shape, with zeros beyond their valid `sizes`."""
+    b, origin, kept = MLGraphBuilder(context), [0] * len(old), np.minimum(old, new).tolist()
+    sizes, limits = b.input("sizes", [len(old)], "int32"), []
+    for axis, size in enumerate(kept):
+        positions = np.arange(size, dtype=np.int32).reshape(along(axis, len(old), size))
+        limits.append(b.lesser(b.constant(positions), b.slice(sizes, [axis], [1])))
+    is_valid, zero = reduce(b.logical_and, limits), b.constant(0, data_type)
+    parts = (b.slice(b.input(str(at), old, data_type), origin, kept) for at in range(count))
+    after = np.subtract(new, kept).tolist()
+    return b.build(
+        {str(at): b.pad(b.where(is_valid, it, zero), origin, after) for at, it in enumerate(parts)}
+    )
 
 
 class StageRun:
@@ -78,23 +126,24 @@ class StageRun:
     def execute(self, device: Device, graph: MLGraph, *, to_host: bool) -> None:
         context, source = device.context, self._stage.graph
         if to_host and not any(it.resident for it in self._inputs.values()):
-            arrays = context.compute(graph, self.host_inputs())
-            self.made |= {name: Datum.of(it) for name, it in arrays.items()}
-        else:
-            inputs = {
-                name: device.resident(self._inputs[name], it, with_zeros=name.startswith(WITH_ROOM))
-                for name, it in source.inputs.items()
-            }
-            updated = {output: inputs[name] for output, name in source.in_place.items()}
-            outputs = {
-                name: updated.get(name) or device.tensor(it) for name, it in source.outputs.items()
-            }
-            for name in source.in_place.values():  # it keeps its value, in case the step fails
-                self._inputs[name].is_zero_padded = False
-            context._dispatch(graph, inputs, outputs)
-            self.made |= {
-                name: Datum(it.shape, it.data_type, resident=it) for name, it in outputs.items()
-            }
+            self.finish(context.compute(graph, self.host_inputs()))
+            return
+        inputs = device.resident(self._inputs, source.inputs)
+        updated = {output: inputs[name] for output, name in source.in_place.items()}
+        outputs = {
+            name: updated.get(name) or device.tensor(it) for name, it in source.outputs.items()
+        }
+        for name in source.in_place.values():  # it keeps its value, in case the step fails
+            self._inputs[name].is_zero_padded = False
+        context._dispatch(graph, inputs, outputs)
+        self.made |= {
+            name: Datum(it.shape, it.data_type, resident=it) for name, it in outputs.items()
+        }
+        self._check(is_before=False)
+
+    def finish(self, outputs: Mapping[str, Array]) -> None:
+        """With what the graph gave for `host_inputs`."""
+        self.made |= {name: Datum.of(it) for name, it in outputs.items()}
         self._check(is_before=False)
 
     def results(self) -> dict[str, RunValue]:

@@ -128,6 +128,7 @@ class StageDraft:
         moved = [it for name, it in tensors.items() if name in self.inputs or name in results]
         return Stage(
             graph,
+            {name: it.shape for name, it in self.inputs.items() if isinstance(it, Tensor)},
             results,
             {
                 name: value

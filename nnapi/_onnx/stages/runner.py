@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -44,6 +44,12 @@ def extensions_of(context: MLContext) -> tuple[str, ...]:
     """The operators beyond WebNN's that it runs. A third party's backend knows none."""
     is_own = context.backend in ("onnxruntime", "wasm", "webgpu") and not context._limits.narrowed
     return ("scatter_reduce",) if is_own else ()
+
+
+class Start(NamedTuple):
+    root: Segment
+    entry: Entry  # its stage for a run's inputs
+    atoms: list[int]
 
 
 class Runner:
@@ -86,29 +92,44 @@ class Runner:
         shapes = tuple([it.shape for it in inputs.values() if it.resident is None])
         if trace is None and (entry := self._single.get(shapes)):
             return self._run_single(entry, inputs)
-        results = self.results(inputs, seed, trace)
+        start = self.start(inputs)
+        results = self.results(start, inputs, seed, trace)
         if shapes in self._exact_shapes and not (self.has_cuts or self.root.keys.deciding):
-            entry, _ = self.entry(self.root, inputs)
+            entry = start.entry
             if not entry.stage.slots and entry.stage.graph.outputs.keys() >= results.keys():
                 self._single[shapes] = entry
         return self.arrays(results)
 
+    def start(self, inputs: Mapping[str, Datum]) -> Start:
+        """How a run on these inputs begins. Ask once for each run."""
+        root = self._root_for(tuple([it.shape for it in inputs.values()]))
+        try:
+            return Start(root, *self.entry(root, inputs))
+        except MisfitError as error:
+            raise self._blame(error, inputs) from error.__cause__
+
     def results(
-        self, inputs: Mapping[str, Datum], seed: int | None = None, trace: list[Step] | None = None
+        self,
+        start: Start,
+        inputs: Mapping[str, Datum],
+        seed: int | None = None,
+        trace: list[Step] | None = None,
     ) -> dict[str, Datum]:
         """The model's outputs, wherever they are."""
-        shapes = tuple([it.shape for it in inputs.values()])
-        root = self._root_for(shapes)
         try:
-            results = _Run(self, seed, trace).body(root, inputs)
+            results = _Run(self, start, seed, trace).body(start.root, inputs)
         except MisfitError as error:
             raise self._blame(error, inputs) from error.__cause__
         self.translator.check_outputs(results)
+        self.note_success(start.root, inputs)
+        return dict(zip(self.translator.outputs, cast("list[Datum]", results), strict=True))
+
+    def note_success(self, root: Segment, inputs: Mapping[str, Datum]) -> None:
+        shapes = tuple([it.shape for it in inputs.values()])
         if root is self.root and not self.has_cuts and shapes not in self._exact_shapes:
             with self.translator.lock:
                 self._exact_shapes.add(shapes)
                 self.padded_root.keys.note_changes(inputs)
-        return dict(zip(self.translator.outputs, cast("list[Datum]", results), strict=True))
 
     def arrays(self, results: Mapping[str, Datum]) -> dict[str, Array]:
         copy = self.has_cuts or None  # then an output may be an input, a weight or another output
@@ -224,6 +245,7 @@ class Runner:
 @dataclass
 class _Run(Walk):
     runner: Runner
+    start: Start
     seed: int | None
     trace: list[Step] | None
     _generators: dict[Hashable, np.random.Generator] = field(default_factory=dict)
@@ -234,7 +256,8 @@ class _Run(Walk):
     def take(
         self, segment: Segment, values: Values, *, is_model: bool
     ) -> tuple[Stage, dict[str, RunValue]]:
-        entry, atoms = self.runner.entry(segment, values)
+        is_first = segment is self.start.root
+        entry, atoms = self.start[1:] if is_first else self.runner.entry(segment, values)
         stage, run = entry.stage, StageRun(entry.stage, atoms, values)
         run.check_inputs()
         if graph := self.runner.compiled(entry):

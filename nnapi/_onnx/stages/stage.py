@@ -46,6 +46,7 @@ class Cut:
 @dataclass(frozen=True, eq=False)
 class Stage:
     graph: Graph
+    shapes: Mapping[str, tuple[int, ...]]  # of the inputs that it reads, which may be symbolic
     results: Mapping[str, Result]  # all that is needed later, by ONNX name
     tensors: Mapping[str, Value]  # the graph's values, by ONNX name
     cuts: tuple[Cut, ...]

@@ -50,6 +50,9 @@ class Datum:
             self.array = self.constant.unpacked()
         return self.array
 
+    def take_to_host(self) -> None:
+        self.array, self.resident = self.read(), None
+
     def as_data(self) -> "Datum":
         """The same tensor as an ordinary input of a graph, which then serves for any value."""
         if self.constant is None and not self.decides:
