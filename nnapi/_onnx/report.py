@@ -35,7 +35,8 @@ def report(source: ModelSource, dims: Mapping[str, int], limits: SupportLimits) 
     else:
         translator.pool.limits = SupportLimits(limits.max_tensor_bytes)
         found |= _examined(translator, dims, limits)
-    return {"model": source.name, **_contents(source.read()), **found, "runs": not found["refused"]}
+    contents = _contents(source.read().proto)
+    return {"model": source.name, **contents, **found, "runs": not found["refused"]}
 
 
 def _contents(model: onnx.ModelProto) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Where a model is: in files on this machine, on the Hugging Face Hub, or in memory."""
 
 import errno
+import io
 import os
 import shutil
 import tempfile
@@ -15,6 +16,7 @@ from google.protobuf.message import DecodeError, EncodeError, Message
 from nnapi._api.timeline import finalizer
 from nnapi._errors import OperationError
 from nnapi._onnx.hub import SCHEME, HubFile
+from nnapi._onnx.inline_weights import ModelFile, read_model
 
 M = TypeVar("M", bound=Message)
 
@@ -56,18 +58,19 @@ class ModelSource:
         """What `find` takes to give the same model in another process or working directory."""
         return self.name
 
-    def read(self) -> onnx.ModelProto:
+    def read(self) -> ModelFile:
         try:
-            model = onnx.load_model_from_string(self._contents())
+            with self._open() as file:
+                model = read_model(file)
         except DecodeError:
             raise OperationError("it is not an ONNX model, or it is truncated") from None
-        if not model.graph.output:
+        if not model.proto.graph.output:
             raise OperationError("it is not an ONNX model: it has no graph with outputs")
         return model
 
     def files(self, *, nested: bool = True) -> list[Path]:
         """The model, the files of its initializers, then those of weights `nested` elsewhere."""
-        model = self.read()
+        model = self.read().proto
         locations = _locations(model.graph.initializer)
         if nested:
             locations += [
@@ -84,12 +87,12 @@ class ModelSource:
             raise _outside(location)
         return path
 
-    def _contents(self) -> bytes:
+    def _open(self) -> io.BufferedIOBase:
         if not self.path.is_file():
             raise OperationError("it is not a file")
         if self.path.stat().st_size > _MAX_FILE_BYTES:
             raise OperationError("it is over 2 GiB, more than an ONNX file can hold")
-        return self.path.read_bytes()
+        return self.path.open("rb")
 
     def _folders(self) -> list[Path]:
         """A snapshot in the hub's cache holds links to its repository's blobs, or the cache's."""
@@ -132,8 +135,8 @@ class _MemorySource(ModelSource):
     def weights_file(self, location: str) -> Path:
         raise OperationError(f"its weights are in the file {location!r}, so load it by its path")
 
-    def _contents(self) -> bytes:
-        return self._bytes
+    def _open(self) -> io.BufferedIOBase:
+        return io.BytesIO(self._bytes)
 
 
 def _serialized(source: object) -> bytes:

@@ -50,8 +50,8 @@ class Translator:
         """`overridden` names the initializers that are to be inputs instead."""
         self.source = source
         try:
-            proto = source.read()
-            self.body = parse_model(proto, WeightReader(source), overridden)
+            proto, inline_weights = source.read()
+            self.body = parse_model(proto, WeightReader(source, inline_weights), overridden)
             check_support(self.body)
             fed = set(self.body.inputs)
             self.inputs = declared("input", (it for it in proto.graph.input if it.name in fed))

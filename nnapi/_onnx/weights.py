@@ -10,6 +10,7 @@ from onnx import TensorProto, numpy_helper
 
 from nnapi._errors import NotSupportedError, OperationError
 from nnapi._graph.data_types import PACKED_TYPES, Array
+from nnapi._onnx.inline_weights import INLINE
 from nnapi._onnx.source import ModelSource
 from nnapi._onnx.tensor import STORED_AS, Tensor, check_limits
 from nnapi._util.rounding import ceil_div
@@ -38,9 +39,10 @@ def _blamed(tensor: TensorProto) -> Iterator[str]:
 class WeightReader:
     """Maps each external file once, however many tensors it holds."""
 
-    def __init__(self, source: ModelSource | None = None) -> None:
+    def __init__(self, source: ModelSource | None = None, inline: Array | None = None) -> None:
         self._source = source
         self._files: dict[str, Array] = {}
+        self._inline = inline  # the weights that were in the model's own file
 
     def initializer(self, tensor: TensorProto) -> Tensor:
         """4-bit weights stay packed."""
@@ -87,7 +89,8 @@ class WeightReader:
         if length != size:
             raise ValueError(f"its shape takes {size:,} bytes, but its length is {length:,}")
         location = entries.get("location", "")
-        contents = self._file(location)
+        inline = self._inline if INLINE in entries else None
+        contents = self._file(location) if inline is None else inline
         if not 0 <= start <= len(contents) - size:
             raise ValueError(f"it passes the end of {location!r}, which may be truncated")
         return contents[start : start + size]
