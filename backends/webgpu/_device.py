@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import closing
 from itertools import pairwise
 from types import MappingProxyType
@@ -135,9 +135,11 @@ class Device:
         def fill_one(buffer: wgpu.GPUBuffer) -> None:
             self.write(buffer, packings[buffer].array())
 
-        large = [buffer for buffer in packings if buffer.size >= _BYTES_WORTH_A_THREAD]
-        jobs = {buffer: self._copiers.submit(fill_one, buffer) for buffer in large}
+        jobs: dict[wgpu.GPUBuffer, Future[None]] = {}
         try:
+            for buffer in packings:
+                if buffer.size >= _BYTES_WORTH_A_THREAD:
+                    jobs[buffer] = self._copiers.submit(fill_one, buffer)
             for buffer in packings.keys() - jobs.keys():
                 fill_one(buffer)
             for job in jobs.values():

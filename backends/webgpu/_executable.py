@@ -37,7 +37,9 @@ class WebGPUExecutable:
             device.pipelines.get(shader)  # they compile while the weights upload
 
         with ExitStack() as owner:
-            self._buffers = [self._allocate(each, owner) for each in plan.buffers]
+            unfilled: dict[wgpu.GPUBuffer, Packing] = {}
+            self._buffers = [self._allocate(each, owner, unfilled) for each in plan.buffers]
+            device.fill(unfilled)
             self._guards = _Guards(device, plan, self._buffers)
             device.submit()
             calls = [self._call(launch) for launch in plan.launches]
@@ -90,28 +92,23 @@ class WebGPUExecutable:
     def release(self) -> None:
         self._owned.close()
 
-    def _allocate(self, allocation: Allocation, owner: ExitStack) -> wgpu.GPUBuffer:
-        """The buffer is given back when `owner` closes."""
-        if isinstance(allocation.contents, Packing):
-            key = allocation.contents.key
-            buffer = self._weights.acquire(key, partial(self._create, allocation))
+    def _allocate(
+        self, allocation: Allocation, owner: ExitStack, unfilled: dict[wgpu.GPUBuffer, Packing]
+    ) -> wgpu.GPUBuffer:
+        """The buffer is given back when `owner` closes. New weights are added to `unfilled`."""
+        (nbytes, contents), resources = allocation, self._device.resources
+        if isinstance(contents, Packing):
+            key = contents.key
+            is_new = key not in self._weights
+            buffer = self._weights.acquire(key, partial(resources.buffer, nbytes))
             owner.callback(self._weights.release, [key])
-        else:
-            buffer = self._create(allocation)
-            owner.callback(self._device.resources.release, buffer)
-        return buffer
-
-    def _create(self, allocation: Allocation) -> wgpu.GPUBuffer:
-        nbytes, contents = allocation
-        resources = self._device.resources
-        with ExitStack() as on_failure:
-            buffer = resources.buffer(nbytes, UNIFORM if isinstance(contents, bytes) else STORAGE)
-            on_failure.callback(resources.release, buffer)
-            if isinstance(contents, bytes):
-                self._device.write(buffer, np.frombuffer(contents, np.uint8))
-            elif contents:
-                self._device.write(buffer, contents.array())
-            on_failure.pop_all()
+            if is_new:
+                unfilled[buffer] = contents
+            return buffer
+        buffer = resources.buffer(nbytes, STORAGE if contents is None else UNIFORM)
+        owner.callback(resources.release, buffer)
+        if contents:
+            self._device.write(buffer, np.frombuffer(contents, np.uint8))
         return buffer
 
     def _call(self, launch: PlannedLaunch) -> ShaderCall:
