@@ -20,7 +20,10 @@ def engine_config() -> wasmtime.Config:
     config.wasm_threads = True
     config.shared_memory = True
     config.memory_may_move = False  # NumPy arrays point into it
-    config.parallel_compilation = False  # its pool of threads would hang a forked child
+    # A forked child has none of wasmtime's threads: neither the pool that compiles in parallel, nor
+    # the one that receives traps through a Mach port on macOS. Other systems ignore the latter.
+    config.parallel_compilation = False
+    config.macos_use_mach_ports = False
     return config
 
 
