@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from nnapi._api.backend_choice import create_context
 from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.context import MLContext
-from nnapi._api.graph import MLGraph, MLOperandDescriptor
+from nnapi._api.descriptors import MLOperandDescriptor
+from nnapi._api.graph import MLGraph
 from nnapi._api.operand import MLOperand
+from nnapi._api.spelling import spelling_hint as _spelling_hint
 from nnapi._api.tensor import MLTensor
 from nnapi._api.timeline import MLContextLostInfo
 from nnapi._errors import InvalidStateError, MLError, NotSupportedError, OperationError
@@ -60,7 +62,8 @@ if not TYPE_CHECKING:
             return importlib.import_module(f"nnapi.{name}")
         if name in _LAZY_NAMES:
             return getattr(importlib.import_module(f"nnapi.{_LAZY_NAMES[name]}"), name)
-        raise AttributeError(f"module 'nnapi' has no attribute {name!r}")
+        hint = _spelling_hint(name, __all__)
+        raise AttributeError(f"module 'nnapi' has no attribute {name!r}{hint}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from nnapi._api.context import MLContext
+from nnapi._api.spelling import with_keyword_hints
 from nnapi._errors import NotSupportedError
 from nnapi._graph.operators.arguments import boolean, convert, integer, one_of, optional
 from nnapi._graph.support import LimitsSource, SupportLimits
@@ -18,6 +19,7 @@ POWER_PREFERENCES = one_of("default", "high-performance", "low-power")
 _THREADS = optional(integer(1, 256))
 
 
+@with_keyword_hints
 def create_context(
     backend: str = "auto",
     *,
@@ -40,6 +42,11 @@ def create_context(
     to catch a kernel that reaches outside its tensors. With `limits`, a browser's
     `opSupportLimits()` as a mapping or a JSON file, builders refuse what that browser would.
     """
+    if not isinstance(backend, str):
+        raise TypeError(
+            f"backend must be a name, not {type(backend).__name__}; "
+            "options such as power_preference are keyword arguments"
+        )
     accelerated = convert("accelerated", boolean, accelerated)
     may_be_webgpu = backend == "webgpu" or (backend == "auto" and variant in (None, "dawn"))
     if adapter is None and device is None and accelerated and may_be_webgpu:

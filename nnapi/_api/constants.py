@@ -4,19 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from nnapi._api.arrays import as_array, as_contents, as_numpy
+from nnapi._api.descriptors import constant_arguments
 from nnapi._graph.constant import Constant
 from nnapi._graph.data_types import PACKED_TYPES, cast_number, data_type_name, numpy_type
 from nnapi._graph.graph import Value
 from nnapi._graph.validation import checked_value
 
 
-def constant_value(
-    data: Any, data_type: DTypeLike | None, shape: Iterable[int] | None, max_bytes: int
-) -> Value:
-    """A value that holds its own copy of the data."""
+def constant_value(first: Any, second: Any, shape: Iterable[int] | None, max_bytes: int) -> Value:
+    """A value that holds its own copy of the data, from the arguments of `constant`."""
+    data, data_type, shape = constant_arguments(first, second, shape)
     is_number = type(data) in (bool, int, float)
     if data_type is None:
         if is_number or isinstance(data, list | tuple | bytes | bytearray):

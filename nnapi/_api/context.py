@@ -9,9 +9,11 @@ from numpy.typing import DTypeLike
 
 from nnapi._api.arrays import as_contents, as_input, check_names
 from nnapi._api.constants import constant_value
+from nnapi._api.descriptors import DEFAULT_TYPE, Descriptor, shape_and_type, tensor_usage
 from nnapi._api.graph import MLGraph
 from nnapi._api.lifetime import Destroyable
 from nnapi._api.pixels import pixel_upload
+from nnapi._api.spelling import with_spelling_hints
 from nnapi._api.tensor import MLTensor, check_tensor
 from nnapi._api.timeline import LostFuture, Timeline, awaitable, finalizer
 from nnapi._errors import InvalidStateError
@@ -24,6 +26,7 @@ from nnapi.backends import Backend, BackendOptions, NarrowsSupport, StepTime, pr
 T = TypeVar("T")
 
 
+@with_spelling_hints
 class MLContext(Destroyable):
     """Made by `create_context`. Any thread may use it; its work runs one call at a time."""
 
@@ -83,23 +86,28 @@ class MLContext(Destroyable):
 
     def create_tensor(
         self,
-        shape: Iterable[int],
-        data_type: DTypeLike = "float32",
+        shape: Iterable[int] | Descriptor,
+        data_type: DTypeLike = DEFAULT_TYPE,
         *,
         readable: bool = False,
         writable: bool = False,
     ) -> MLTensor:
-        """A tensor of zeros on the device."""
+        """A tensor of zeros on the device. A descriptor may stand for all the arguments."""
         self._timeline.check_alive()
+        usage = tensor_usage(shape, readable, writable)
+        shape, data_type = shape_and_type(shape, data_type)
         value = self._limits.check_bindable(checked_value(shape, data_type, self._max_tensor_bytes))
         backend = self._timeline.backend
         storage = self._timeline.acquire(lambda: backend.allocate(value.stored), backend.release)
-        return MLTensor(self, value, storage, readable=bool(readable), writable=bool(writable))
+        return MLTensor(self, value, storage, **usage)
 
     def create_constant_tensor(
-        self, data: Any, data_type: DTypeLike | None = None, *, shape: Iterable[int] | None = None
+        self, data: Any, data_type: Any = None, *, shape: Iterable[int] | None = None
     ) -> MLTensor:
-        """A copy of the data for `MLGraphBuilder.constant`, shared by all graphs that use it."""
+        """A copy of the data for `MLGraphBuilder.constant`, shared by all graphs that use it.
+
+        It takes the arguments that `constant` does, `(descriptor, data)` among them.
+        """
         self._timeline.check_alive()
         value = constant_value(data, data_type, shape, self._max_tensor_bytes)
         return MLTensor(self, self._limits.check_tensor("constant", value))

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from nnapi._api.lifetime import Destroyable
+from nnapi._api.spelling import with_spelling_hints
 from nnapi._api.timeline import Resource, finalizer
 from nnapi._graph.graph import Value
 from nnapi.backends._protocol import Storage
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from nnapi._api.context import MLContext
 
 
+@with_spelling_hints
 class MLTensor(Destroyable):
     """Made by `MLContext.create_tensor` or `MLContext.create_constant_tensor`."""
 

@@ -1,8 +1,9 @@
+import array
 import inspect
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import nnapi
 from nnapi import InvalidStateError, MLGraphBuilder
@@ -146,7 +147,7 @@ def test_python_operators(builder):
     data = np.array([[1, 2], [4, 8]], np.float32)
 
     def formula(x):
-        return -(1 + x @ x) * 2 - 8 / x + (3 - x) / 2 + np.float32(2) * x
+        return -(1 + x @ x) * 2 - 8 / x + (3 - x) / 2 + np.float32(2) * x + abs(3 - x)
 
     assert_array_equal(evaluate(builder, formula(x), x=data), formula(data))
 
@@ -154,3 +155,81 @@ def test_python_operators(builder):
 def test_a_number_beside_an_integer_operand_is_never_rounded(builder):
     with pytest.raises(TypeError, match=r"0\.5 does not fit"):
         builder.input("x", [1], "int32") * 0.5
+
+
+def test_powers(builder):
+    data = np.array([-3, 0, 2], np.float32)
+    x = builder.input("x", [3])
+    result = evaluate(builder, builder.concat([x**2, x**3, 2**x, abs(x) ** x], 0), x=data)
+    assert_allclose(result, np.concatenate([data**2, data**3, 2**data, abs(data) ** data]), 1e-6)
+
+
+def test_abs_of_an_unsigned_operand_is_itself(builder):
+    assert evaluate(builder, abs(builder.input("x", [1], "uint8")), x=[200]) == 200
+
+
+def test_comparisons(builder):
+    def compared(x):
+        return [x < 1, x <= 1, x > 1, x >= 1, np.float32(1) < x, x > -x]
+
+    data = np.array([0, 1, 2, np.nan], np.float32)
+    result = evaluate(builder, builder.concat(compared(builder.input("x", [4])), 0), x=data)
+    assert result.dtype == np.uint8
+    assert_array_equal(result, np.concatenate(compared(data)))
+
+
+def test_an_operand_is_hashable_true_and_equal_only_to_itself(builder):
+    x, y = builder.input("x", [1]), builder.input("y", [1])
+    assert {x: "x", y: "y"}[y] == "y"
+    assert (x == y, x != y, x == 0, x in [y, x], bool(x)) == (False, True, False, True, True)
+
+
+@pytest.mark.parametrize(
+    "use", [lambda x: not x > 0, lambda x: 0 < x < 1, lambda x: max(x, 0), lambda x: sorted([x, x])]
+)
+def test_a_comparison_has_no_truth_value(builder, use):
+    with pytest.raises(TypeError, match=r"no truth value.*builder\.where"):
+        use(builder.input("x", [1]))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda b: b.constant("int32", 7),
+        lambda b: b.constant(np.int32, 7),
+        lambda b: b.constant(nnapi.MLOperandDescriptor((), "int32"), 7),
+        lambda b: b.constant({"dataType": "int32", "shape": [1, 1]}, np.int32(7).tobytes()),
+        lambda b: b.constant({"data_type": "int32", "shape": [1, 1]}, np.array([7], np.int32)),
+        lambda b: b.constant({"dataType": "int32", "shape": [1, 1]}, array.array("i", [7])),
+        lambda b: b.constant(
+            b._context.create_constant_tensor({"dataType": "int32", "shape": [1, 1]}, [7])
+        ),
+    ],
+)
+def test_a_constant_takes_the_specifications_forms(builder, make):
+    result = evaluate(builder, make(builder))
+    assert (result.dtype, result.item()) == ("int32", 7)
+
+
+def test_a_descriptor_gives_the_shape_and_the_type(builder):
+    stated = {"dataType": "int8", "shape": [2, 3], "readable": True}
+    for name, descriptor in (("a", stated), ("b", nnapi.MLOperandDescriptor((2, 3), "int8"))):
+        for made in (builder.input(name, descriptor), builder.constant(descriptor, bytes(6))):
+            assert (made.shape, made.data_type) == ((2, 3), "int8")
+
+
+@pytest.mark.parametrize(
+    ("call", "problem"),
+    [
+        (lambda b: b.input("x", {"dataType": "int8", "dimensions": [1]}), "'shape'.*'dimensions'"),
+        (lambda b: b.input("x", {"shape": [1]}), "'dataType'"),
+        (lambda b: b.input("x", {"dataType": "int8", "shape": [1]}, "float32"), "its own data"),
+        (lambda b: b.constant({"dataType": "int8", "shape": [1]}), "data must follow"),
+        (lambda b: b.constant({"dataType": "int8", "shape": [1]}, [1], shape=[1]), "its own shape"),
+        (lambda b: b.constant({"dataType": "int32", "shape": [2]}, bytes(4)), "takes 8 bytes"),
+        (lambda b: b.constant("float64", 1), "'float64' is not a WebNN data type"),
+    ],
+)
+def test_a_wrong_descriptor_is_named(builder, call, problem):
+    with pytest.raises(TypeError, match=problem):
+        call(builder)

@@ -16,7 +16,7 @@ ONES = np.ones((2, 3), np.float32)
     ("arguments", "problem"),
     [
         ({"backend": "cuda"}, "unknown backend 'cuda'; choose from onnxruntime, wasm, webgpu"),
-        ({"backend": {"device": "gpu"}}, "unknown backend {"),
+        ({"backend": {"device": "gpu"}}, "must be a name, not dict; .* keyword arguments"),
         ({"power_preference": "max"}, "power_preference"),
         ({"threads": 0}, "threads"),
         ({"backend": "webgpu", "variant": "simd"}, "variant"),

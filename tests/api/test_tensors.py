@@ -139,3 +139,14 @@ def test_destroying_rejects_pending_reads(backend, destroyed):
     (tensor if destroyed == "tensor" else context).destroy()
     with pytest.raises(InvalidStateError):
         asyncio.run(pending)
+
+
+def test_a_tensor_from_a_descriptor():
+    with nnapi.create_context("wasm", threads=1) as context:
+        stated = {"dataType": "int8", "shape": [2], "readable": True}
+        described = nnapi.MLOperandDescriptor((2,), "int8")
+        tensors = context.create_tensor(stated), context.create_tensor(described, writable=True)
+        assert [(it.shape, it.data_type, it.readable, it.writable) for it in tensors] == [
+            ((2,), "int8", True, False),
+            ((2,), "int8", False, True),
+        ]

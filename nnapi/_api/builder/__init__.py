@@ -8,8 +8,10 @@ from numpy.typing import DTypeLike
 from nnapi._api.builder.methods import OperatorMethods
 from nnapi._api.constants import constant_value
 from nnapi._api.context import MLContext
+from nnapi._api.descriptors import DEFAULT_TYPE, Descriptor, shape_and_type
 from nnapi._api.graph import MLGraph
 from nnapi._api.operand import MLOperand
+from nnapi._api.spelling import with_spelling_hints
 from nnapi._api.tensor import MLTensor, check_tensor
 from nnapi._errors import InvalidStateError
 from nnapi._graph.graph import Value
@@ -17,6 +19,7 @@ from nnapi._graph.recorder import Recorder
 from nnapi._graph.validation import rejection
 
 
+@with_spelling_hints
 class MLGraphBuilder(OperatorMethods):
     """Records WebNN operators for one context, checking each call, and builds them once."""
 
@@ -28,18 +31,24 @@ class MLGraphBuilder(OperatorMethods):
         self._recorder: Recorder | None = Recorder(context._limits)  # until it builds
         self._tensors: list[MLTensor] = []
 
-    def input(self, name: str, shape: Iterable[int], data_type: DTypeLike = "float32") -> MLOperand:
-        """An operand whose data is given under this name at each run."""
+    def input(
+        self, name: str, shape: Iterable[int] | Descriptor, data_type: DTypeLike = DEFAULT_TYPE
+    ) -> MLOperand:
+        """An operand whose data is given under this name at each run.
+
+        A descriptor may stand for both `shape` and `data_type`.
+        """
         recorder = self._recording()
         _check_name("input", name)
-        return MLOperand(self, recorder.add_input(name, shape, data_type))
+        return MLOperand(self, recorder.add_input(name, *shape_and_type(shape, data_type)))
 
     def constant(
-        self, value: Any, data_type: DTypeLike | None = None, *, shape: Iterable[int] | None = None
+        self, value: Any, data_type: Any = None, *, shape: Iterable[int] | None = None
     ) -> MLOperand:
         """An operand with fixed data: a copy of an array, or a constant `MLTensor`.
 
         A number or a list needs a `data_type`; a number is cast to it. Bytes need a `shape` too.
+        WebNN's own `constant(data_type, number)` and `constant(descriptor, data)` work too.
         """
         limits = self._recording().limits
         try:
