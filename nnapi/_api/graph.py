@@ -2,22 +2,19 @@
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from nnapi._api.descriptors import MLOperandDescriptor
 from nnapi._api.lifetime import Destroyable
 from nnapi._errors import InvalidStateError
 from nnapi._graph.graph import Graph, Value
+from nnapi._util.progress import status
 
 if TYPE_CHECKING:
     from nnapi._api.context import MLContext
     from nnapi.backends import Executable
 
 _DESTROYED = "the graph was destroyed"
-
-
-class MLOperandDescriptor(NamedTuple):
-    shape: tuple[int, ...]
-    data_type: str
 
 
 def _descriptors(values: Mapping[str, Value]) -> dict[str, MLOperandDescriptor]:
@@ -31,9 +28,10 @@ class MLGraph(Destroyable):
         timeline = context._timeline
         self._context = context
         self._source: Graph | None = graph
-        self._compiled = timeline.acquire(
-            lambda: timeline.backend.compile(graph), lambda executable: executable.release()
-        )
+        with status(f"compiling {len(graph.nodes):,} nodes for {context.backend}"):
+            self._compiled = timeline.acquire(
+                lambda: timeline.backend.compile(graph), lambda executable: executable.release()
+            )
         self._release = timeline.tie(self, self._compiled)
 
     @property

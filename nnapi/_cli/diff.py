@@ -72,8 +72,6 @@ def run(arguments: argparse.Namespace) -> int:
         page = stack.enter_context(atomic_write(arguments.html)) if arguments.html else None
         if arguments.repro:
             arguments.repro.mkdir(parents=True, exist_ok=True)
-        bar = stack.enter_context(progress_bar())
-        task = bar.add_task("loading", total=None)
 
         def progress(stage: str, done: int, total: int) -> None:
             bar.update(task, description=escape(printable(stage)), completed=done, total=total)
@@ -92,6 +90,8 @@ def run(arguments: argparse.Namespace) -> int:
             [arguments.html, arguments.save], chain([arguments.against], chain.from_iterable(read))
         )
         samples = {name: _inputs(baseline or model, it) for name, it in variants.items()}
+        bar = stack.enter_context(progress_bar())  # only now, since a download draws its own
+        task = bar.add_task("building", total=None)
         report = comparison.run(model, samples, baseline)
         if page:
             page.write(render_page(report))

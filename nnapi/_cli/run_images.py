@@ -96,9 +96,8 @@ def run(model: OnnxModel, arguments: argparse.Namespace) -> int:
         destination = nullcontext((sys.stdout if arguments.json else None, set()))
 
     failed = 0
-    progress = progress_bar()
-    progress.disable |= not arguments.output and sys.stdout.isatty()  # the results show progress
-    with destination as (lines, done), progress:
+    prints_results = not arguments.output and sys.stdout.isatty()  # which shows progress enough
+    with destination as (lines, done), progress_bar(shown=not prints_results) as progress:
         remaining = [name for name in names if name not in done]
         paths = (arguments.images / name for name in remaining)
         results = images.run_batch(paths, return_exceptions=True)

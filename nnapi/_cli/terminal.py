@@ -1,6 +1,7 @@
 """What the commands print. Text from models and files is never read as markup or control codes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
@@ -8,6 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
+from nnapi._util.progress import is_wanted, status
 from nnapi._util.text import printable, strict_json
 
 _UNWRAPPED_WIDTH = 10_000
@@ -54,8 +56,12 @@ def print_json(document: object) -> None:
     print(strict_json(document, indent=2), flush=True)
 
 
-def progress_bar() -> Progress:
+@contextmanager
+def progress_bar(*, shown: bool = True) -> Iterator[Progress]:
     """A bar on standard error that leaves no trace, shown only on a terminal."""
     console = _Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    shown = shown and console.is_terminal and is_wanted()
+    bar = Progress(*columns, console=console, transient=True, disable=not shown)
+    with status("", shown=False), bar:
+        yield bar
