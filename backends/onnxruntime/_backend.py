@@ -54,7 +54,7 @@ class OnnxRuntimeBackend:
 
 
 def _threads(options: BackendOptions) -> int | None:
-    """None leaves it to ONNX Runtime, which takes every core, even those denied to this process."""
+    """None lets ONNX Runtime choose. It uses every core, even those denied to this process."""
     usable = usable_cpus()
     return options.threads or (None if usable == os.cpu_count() else usable)
 

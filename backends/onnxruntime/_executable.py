@@ -24,7 +24,11 @@ _NODE_IN_NAME = re.compile(r"(?:node|output_of)(\d+)")
 
 
 class OnnxRuntimeExecutable:
-    """The session sees made-up names only: it cuts names at NUL, and reads meaning into some."""
+    """Inputs, outputs and nodes get generated names in the session.
+
+    ONNX Runtime truncates a name at a NUL character and gives some names a special meaning, so it
+    never sees the user's.
+    """
 
     def __init__(self, graph: Graph, settings: Settings, shared: SharedWeights[Array]) -> None:
         self._graph, self._shared = graph, shared
@@ -127,7 +131,8 @@ class OnnxRuntimeExecutable:
         )
         for name, value in self._graph.outputs.items():
             if value.data_type in PACKED_TYPES and value.size % 2:
-                outputs[name][-1] &= 0xF  # the kernel leaves the spare bits as they were
+                # ONNX Runtime does not write the unused half of the last byte.
+                outputs[name][-1] &= 0xF
 
 
 def _in_memory(weights: Sequence[Weight], read: Callable[[Weight], Array]) -> dict[str, Array]:

@@ -26,7 +26,10 @@ class _Formula(NamedTuple):
 
 
 def derived_weights(translated: Translated) -> dict[Symbol, Hashable]:
-    """The tensors that weights alone decide and a run reads, with keys that hold across graphs."""
+    """The tensors that can be folded, each with a cache key that is the same in every graph.
+
+    These depend only on constants, at least one of them large, and feed a step that is not folded.
+    """
     formulas: dict[Symbol, _Formula] = {}
     read: dict[Symbol, Hashable] = {}
     outputs = set(translated.outputs.values())

@@ -99,7 +99,7 @@ def _add_initializer(graph: onnx.GraphProto, name: str, value: Value) -> list[We
         name=name, data_type=element_type(value.data_type), dims=value.shape
     )
     assert value.constant is not None
-    # Shape inference has to read shapes, axes and the sizes of a split.
+    # ONNX's shape inference cannot read external data, so shapes, axes and split sizes stay inline.
     may_be_sizes = value.data_type == "int64" and value.size <= MAX_TENSOR_COUNT
     if value.data_type != "bool" and value.nbytes > _LARGEST_INLINE_BYTES and not may_be_sizes:
         return [Weight(initializer, value, value.constant)]

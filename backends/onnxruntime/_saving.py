@@ -55,7 +55,7 @@ def _embed(weights: list[Weight]) -> None:
 
 
 def _write_beside(path: Path, weights: list[Weight]) -> None:
-    """The name follows the contents, so an older model never meets newer weights."""
+    """The file is named by a hash of its contents, so an older model never reads newer weights."""
     digest = hashlib.sha256()
     for weight in weights:
         digest.update(weight.value.nbytes.to_bytes(8))

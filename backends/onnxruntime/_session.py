@@ -30,7 +30,7 @@ _UNSOUND_OPTIMIZERS = (
     "MatmulTransposeFusion",  # crashes the process on some permutations after a cast
     "Pad_Fusion",  # zeros before a max pool to padding, which the pool ignores
 )
-# These give a session its own copy of the weights, rearranged or rescaled.
+# These ONNX Runtime optimizers give a session its own copy of the weights, rearranged or rescaled.
 _COPYING_OPTIMIZERS = (
     *("NchwcTransformer", "ConvAddFusion", "ConvBNFusion", "ConvMulFusion"),
     "MatMul_BatchNormalization_Fusion",
@@ -58,7 +58,7 @@ class Settings:
 def _as_operation_error() -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # its classes have no narrower base in common
+    except Exception as error:  # ONNX Runtime's errors share no base but Exception
         raise OperationError(f"ONNX Runtime failed: {error}") from None
 
 
@@ -72,7 +72,7 @@ def _session_options(settings: Settings) -> onnxruntime.SessionOptions:
         options.enable_profiling = True
         options.profile_file_prefix = settings.profile_prefix
     if settings.repeated_bytes or settings.runs_once:
-        # Packed weights and the pool of activations belong to one session for as long as it lives.
+        # ONNX Runtime keeps prepacked weights and its memory arena for the life of each session.
         options.add_session_config_entry("session.disable_prepacking", "1")
         options.enable_cpu_mem_arena = False
     for key, entry in _CONFIGURATION.items():
@@ -112,7 +112,8 @@ class Session:
             with left_before_exit(terminate):
                 self._run(inputs, outputs, options)
         else:
-            # Python handles Ctrl-C only while it is not inside the library, so wait outside.
+            # Python cannot handle Ctrl-C during a call into ONNX Runtime, so a slow run goes to a
+            # thread, and the main thread waits for it.
             with ThreadPool(1, "nnapi-onnxruntime") as worker:
                 try:
                     worker.submit(self._run, inputs, outputs, options).result()

@@ -35,9 +35,10 @@ def as_array(data: Any, data_type: str) -> Array:
 
 
 def _convertible(data: Any, data_type: str) -> Array:
-    """The data as it lies, if it may be converted. It is only ever widened, within its family.
+    """The data as an array, not yet converted. Raises unless the conversion is lossless.
 
-    NumPy has no 4-bit types of its own, so any integers may stand for those.
+    Integers may only be widened to integers, and floats to floats. NumPy has no 4-bit types of its
+    own, so any integers may stand for those.
     """
     if isinstance(data, list | tuple) or type(data) in (bool, int, float):
         return _from_numbers(data, data_type)

@@ -49,7 +49,11 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 @contextmanager
 def _ended_by_ctrl_c() -> Iterator[None]:
-    """For imports, which have nothing to clean up, and turn Ctrl-C into all manner of errors."""
+    """Let Ctrl-C kill the process outright while the command's modules are imported.
+
+    There is nothing to clean up yet, and extension modules turn a `KeyboardInterrupt` during their
+    import into unrelated errors.
+    """
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return

@@ -100,5 +100,6 @@ def _load(path: Path) -> Array | dict[str, Array]:
             if isinstance(loaded, np.ndarray):
                 return loaded
             return {name: loaded[name].view() for name in loaded}  # other members come as bytes
-        except Exception:  # a damaged file raises a dozen kinds, from zipfile and the tokenizer
+        # NumPy lets many errors through for a damaged file, from zipfile and Python's tokenizer.
+        except Exception:
             raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from None

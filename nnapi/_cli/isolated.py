@@ -125,7 +125,7 @@ class _Backend:
 
 
 def _sendable(value: Value) -> Value:
-    """Its key must not meet those of the constants that the worker makes."""
+    """A picklable copy of a constant, under a key that cannot collide with the worker's own."""
     if (constant := value.constant) is None:
         return value
     is_small = value.nbytes <= _SENT_WITH_THE_GRAPH

@@ -56,7 +56,8 @@ def _ulp_distance(actual: Array, expected: Array) -> Array:
     pair = [actual, expected.astype(actual.dtype)]
     if actual.dtype == np.float32:
         pair = [np.abs(x).view(np.int32).astype(np.int64) * np.where(x < 0, -1, 1) for x in pair]
-    elif actual.dtype == np.float16:  # the vectors leave the sign bit unfolded
+    # The W3C tests count float16 ULPs on the raw bits, sign bit included.
+    elif actual.dtype == np.float16:
         pair = [x.view(np.uint16) for x in pair]
     difference: Array = np.maximum(*pair) - np.minimum(*pair)
     return difference.view(f"u{difference.itemsize}").astype(np.float64)

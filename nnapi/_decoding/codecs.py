@@ -20,7 +20,8 @@ from nnapi._decoding.jpeg_damage import END_OF_IMAGE, check_scans
 from nnapi._decoding.samples import WHITE, as_stored, rescaled, rgba_channels
 from nnapi._graph.data_types import Array
 
-# Without a handler, these libraries' remarks on a file would land on standard error.
+# These libraries log warnings about a file, and Python prints those on standard error if the logger
+# has no handler.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
@@ -56,7 +57,7 @@ def pillow_samples(image: Image.Image) -> Array:
 
 
 def _through_profile(image: Image.Image) -> Image.Image:
-    """Inks in sRGB. The numbers of CMYK mean little without the profile of the press."""
+    """CMYK converted to sRGB through the file's ICC profile, on which its colours depend."""
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
         srgb = ImageCms.createProfile("sRGB")

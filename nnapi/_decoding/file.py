@@ -63,14 +63,14 @@ def format_of(signature: bytes) -> str | None:
 
 @contextmanager
 def _without_pillows_warnings() -> Iterator[None]:
-    """They are about metadata that it cannot read."""
+    """Pillow warns of metadata that it cannot read, which does not affect the pixels."""
     with _WARNING_FILTERS, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
         yield
 
 
 class _ShortReads:
-    """A file's `read` allocates all that it is asked for, which a damaged length makes huge."""
+    """Caps each read. Python allocates all that `read` asks for, even for a damaged length."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -148,7 +148,8 @@ class SavedResults:
                     yield archive
             except MLError:
                 raise
-            except Exception as error:  # a dozen kinds, from zipfile, the codecs and the tokenizer
+            # NumPy lets many errors through, from zipfile, its codecs and Python's tokenizer.
+            except Exception as error:
                 raise OperationError(
                     f"{self._path} is damaged, or was not written by `nnapi diff --save`: {error}"
                 ) from None

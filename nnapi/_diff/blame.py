@@ -22,7 +22,7 @@ def arbitrate(judge: Judge, outcome: Outcome) -> Ruling | None:
     """None if both sides are close enough to the oracle, though not to each other."""
     trace, (piece, results, _) = judge.trace, outcome
     node, *others = piece.nodes
-    if others:  # the oracle would round between them, as the reference did
+    if others:  # the oracle rounds after each node, so it is no better judge of a fused step
         return Ruling(True, Evidence.gather(trace, outcome))
     exact = Trace(*trace.excerpt([piece]))
     exact.context, copy = trace.context, exact.graph.nodes[-1]

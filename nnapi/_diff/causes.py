@@ -34,9 +34,13 @@ def find_cause(
     output: Value,
     limit: float,
 ) -> Cause:
-    """`errors` has the values that the `other` run showed, which need not be all."""
+    """Follow the error back from an output, and find the node that amplifies it most.
+
+    `errors` covers the values that the `other` run exposed, which need not be all.
+    """
     scaled = {value: it.scaled for value, it in errors.items()}
-    # An error that a huge mask dwarfs is still there, so each value inherits its operands'.
+    # Errors are relative to a tensor's largest magnitude, so adding a huge attention mask hides one
+    # without removing it. Each value therefore carries the largest error of its operands.
     inherited: dict[Value, float] = {}
     carried: dict[Value, float] = {}
     for node in reference.graph.nodes:
@@ -50,7 +54,7 @@ def find_cause(
         return scaled.get(value, 0.0) / max(inherited[value], floor)
 
     def sources(value: Value) -> Iterator[Value]:
-        """An infinite error counts only if it leaves a mark."""
+        """The operands to follow. An infinite error counts only if this value is wrong too."""
         is_marked = scaled.get(value, math.inf) > limit
         sizes = {
             it: math.inf if is_marked and scaled.get(it) == math.inf else carried[it]
@@ -65,7 +69,8 @@ def find_cause(
         if value in on_path:
             on_path.update(sources(value))
     path = [value for value in carried if value in on_path and value in scaled]
-    # Quantizers all jump about as far. Of jumps that are alike, the first set off the others.
+    # Every quantizer amplifies an error by a similar factor. Among similar jumps take the first,
+    # since it caused the others.
     largest = max(map(gain, path))
     jump = next(it for it in path if gain(it) >= min(largest, largest**0.75))
     kind, node = _classified(reference, other, jump, scaled[jump])

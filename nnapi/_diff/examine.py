@@ -1,4 +1,9 @@
-"""One backend's results against the reference's, node by node."""
+"""One backend's results against the reference's, node by node.
+
+The backend runs the graph in four ways: optimised, as a user would; with every value as an output,
+for the accumulated error; each node alone on the reference's inputs, for its local error; and each
+fused step alone, for faults that only fusion has.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -61,7 +66,7 @@ class Examination:
         self._unsound: set[Node] = set()
 
     def add_node(self, node: Node, judge: Judge, outcome: Outcome) -> None:
-        """Take in how the node did alone. The judge has its inputs and the reference's results."""
+        """Record a node's local error. The judge holds its inputs and the reference's results."""
         trace, own, (piece, results, wrong) = judge.trace, self._run.trace, outcome
         ruling = arbitrate(judge, outcome) if wrong else None
         is_wrong = ruling is not None and ruling.blames_backend
@@ -132,7 +137,9 @@ class Examination:
         apart = [v for v, it in results.items() if differs(judge, self._limit, judge.trace[v], it)]
         runs = [(run.trace, self._accumulated)]
         check = WholeGraphCheck(judge, [self._accumulated])
-        # A sound step rounds otherwise than its nodes do, which in narrow types is far more.
+        # A correct fused step skips the roundings between its nodes. In float16 or with
+        # quantization that changes results a lot, so a run that keeps the fusions is the better
+        # comparison.
         is_narrow = any(map(_rounds_coarsely, judge.trace.steps))
         if context and (apart or (is_narrow and check.suspects(results))):
             stepwise = self._stepwise(context)
@@ -240,7 +247,10 @@ def check_claim(
     claimed: list[Array],
     tolerance: Tolerance | None,
 ) -> tuple[Judge, Outcome]:
-    """Judge the outputs claimed for a piece, whose inputs are in `source`, by the reference's."""
+    """Check results that were computed elsewhere: run the piece on the reference, and compare.
+
+    `source` holds the piece's inputs.
+    """
     trace = Trace(*source.excerpt([piece])).record(reference)
     copy = Piece(tuple(trace.steps), tuple(trace.graph.outputs.values()))
     pairs = zip(copy.outputs, claimed, strict=True)

@@ -157,7 +157,8 @@ class FileCheck:
         part = self._parts.computing(name)
         if (alone := part.alone()) is not None and not against(alone):
             return None, False
-        # It can also be the one at fault: without VNNI, its 8-bit products saturate.
+        # ONNX Runtime can also be the one at fault: on a CPU without VNNI, its 8-bit products
+        # saturate.
         defined = part.by_definition(value.shape)
         return replace(evidence, sample=part), defined is None or bool(against(defined))
 
@@ -185,7 +186,7 @@ def _batches(tensors: list[tuple[str, Value]]) -> Iterator[list[tuple[str, Value
 
 
 def _evidence(excerpt: Trace, outcome: Outcome) -> Evidence:
-    """With the sides changed over, since here it is the claim that is right."""
+    """The evidence, with expected and actual swapped: here the file's result is the right one."""
     [(value, claim)] = outcome.results.items()
     imported, excerpt.arrays[value] = excerpt[value], claim
     return Evidence.gather(excerpt, outcome._replace(results={value: imported}))

@@ -36,7 +36,7 @@ def origin(trace: Trace, value: Value) -> Node | None:
         source = max(known, key=known.__getitem__, default=value)
         if not known.get(source):
             return node
-        # An overflow beside a mask is no fault of the mask's.
+        # A mask's minus infinity is not blamed for an overflow in another operand.
         if known[source] == 1 and severity(trace[value]) == 2 and node.op in ("add", "matmul"):
             return node
         found = node if severity(trace[value]) > known[source] else found

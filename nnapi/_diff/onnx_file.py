@@ -21,9 +21,10 @@ _ONLY_FATAL_LOGS = 4
 
 
 def run_file(path: Path, inputs: Mapping[str, Array], wanted: Collection[str]) -> dict[str, Array]:
-    """Tensors of the file's main graph, by ONNX Runtime.
+    """Any tensors of the file's main graph, computed by ONNX Runtime.
 
-    Joined protobuf messages merge, so outputs are added without parsing a file of any size.
+    ONNX Runtime returns only a graph's outputs. Protobuf merges concatenated messages, so more
+    outputs are appended to a copy of the file, which is never parsed here.
     """
     outputs = map(helper.make_empty_tensor_value_info, wanted)
     addition = onnx.ModelProto(graph=onnx.GraphProto(output=outputs)).SerializeToString()
@@ -57,7 +58,7 @@ def _run(
             model, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
         return dict(zip(outputs, session.run(outputs, dict(inputs)), strict=True))
-    except Exception as error:  # its classes have no narrower base in common
+    except Exception as error:  # ONNX Runtime's errors share no base but Exception
         raise NotSupportedError(f"ONNX Runtime cannot run it: {error}") from None
 
 

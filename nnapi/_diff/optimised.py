@@ -15,17 +15,20 @@ from nnapi._diff.trace import Piece, Results, Trace
 from nnapi._graph.graph import Node, Value
 from nnapi.backends import StepTime
 
-# Each product loosens a worst-case bound by about the square root of its length.
+# Each matrix product in a chain loosens a worst-case error bound by about the square root of its
+# inner size, so bounds are only used for chains of up to this many.
 _MAX_BOUNDED_PRODUCTS = 2
-# Past that, the yardstick is how far the same backend strays with its optimisations defeated.
+# For longer chains, an error is a fault if it is this many times the error of the same backend with
+# fusion prevented.
 _NOISE_MARGIN = 16
 _LEAST_NOTICED = {"float32": 1e-4, "float16": 2e-2}  # of a tensor's largest magnitude
 
 
 def fused_pieces(trace: Trace, profile: Iterable[StepTime]) -> list[Piece]:
-    """The steps that do the work of several nodes.
+    """The fused steps: kernels that do the work of several nodes.
 
-    A backend with an optimiser of its own may not say what it fused. Ours has a good guess.
+    A backend with an optimiser of its own may not report what it fused, so the fusions of nnapi's
+    compiler are tried as well.
     """
     steps = [step.nodes for step in profile] + [it.nodes for it in compile_graph(trace.graph).steps]
     groups = [[node for node in nodes if node in trace.positions] for nodes in steps]
@@ -48,7 +51,10 @@ def _with_views(trace: Trace, group: set[Node], stepped: set[Node]) -> set[Node]
 
 
 def _bounded(piece: Piece) -> bool:
-    """Products side by side, as those of queries, keys and values are, loosen nothing."""
+    """Whether the longest chain of products is short enough for error bounds to be useful.
+
+    Parallel products, such as those of queries, keys and values, count as one.
+    """
     depths: dict[Value, int] = {}
     for node in piece.nodes:
         depth = max(depths.get(it, 0) for it in node.inputs.values()) + (node.op in PRODUCTS)

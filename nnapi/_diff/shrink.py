@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
 
 
 def shrink(trace: Trace, piece: Piece, fails: Callable[[Piece], object]) -> Piece:
-    """Drop ever shorter runs of nodes, for as long as what is left still fails.
+    """Delta debugging: drop ever shorter runs of nodes, for as long as the rest still fails.
 
     The trace supplies whatever the dropped nodes computed, so the rest see the same data.
     """

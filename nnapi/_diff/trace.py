@@ -1,4 +1,8 @@
-"""Every tensor of one run of a graph, and the running of pieces of the graph on those tensors."""
+"""A trace holds every intermediate tensor of one run of a graph.
+
+With those at hand, any subgraph (a `Piece`) can be run by itself on any backend. It then gets
+exactly the inputs that it had in that run, so its error is its own and not inherited.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -48,7 +52,7 @@ def check_outputs(graph: Graph, arrays: Mapping[str, Array]) -> None:
 
 
 class Piece(NamedTuple):
-    """Some nodes of a graph, in its order, and those of their values that are looked at."""
+    """A subgraph: nodes in running order, and those of their results that are compared."""
 
     nodes: tuple[Node, ...]
     outputs: tuple[Value, ...]
@@ -59,14 +63,17 @@ class Piece(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    """Pieces side by side as one graph, with the arrays that it runs on."""
+    """Independent pieces as one graph, so that one build serves them all, with its inputs."""
 
     graph: Graph
     inputs: dict[str, Array]
 
 
 class Trace:
-    """It has an array for each value, with an item for each element, but for the `weights`."""
+    """An unpacked array for each value, except the results of the `weights` nodes.
+
+    Those are large, so they are recomputed on demand.
+    """
 
     def __init__(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
         self.graph = graph
@@ -244,7 +251,11 @@ def _numbered(prefix: str, values: Sequence[Value]) -> dict[str, Value]:
 
 
 def batches(pieces: Iterable[Piece], *, apart: bool = False) -> Iterator[list[Piece]]:
-    """Unless pieces that overlap are kept `apart`, a compiler merges them and fuses neither."""
+    """Group pieces so that each group is built as one graph.
+
+    With `apart`, pieces that share a node go in different groups. Otherwise a compiler would merge
+    the shared node, which then has two readers and is fused into neither piece.
+    """
     batch: list[Piece] = []
     nodes: set[Node] = set()
     size = 0

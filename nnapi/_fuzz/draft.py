@@ -180,7 +180,7 @@ class GraphDraft:
         return trace
 
     def _is_telling(self, result: Array) -> bool:
-        """A tensor that is all one number, or largely NaN, would hide the faults before it."""
+        """Whether faults would show in it. One that is constant, or largely NaN, hides them."""
         if result.size > 3 and (result == result.flat[0]).all() and self.chance(0.8):
             return False
         if result.dtype.kind != "f":

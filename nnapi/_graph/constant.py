@@ -12,11 +12,11 @@ _serial_numbers = itertools.count()
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Constant:
-    """An array, or a recipe for one.
+    """An array that may be evaluated lazily, with a cache key.
 
-    Constants with equal keys hold equal data, so a backend that caches what it has packed by
-    `key` never calls `read` for the same weights twice. A recipe keeps no result: transposed or
-    rescaled weights take host memory only while they are being uploaded.
+    Constants with equal keys hold equal data, so a backend that caches its packed weights by `key`
+    never calls `read` for the same weights twice. A lazy constant (the compiler's `Recipe`) keeps
+    no result: transposed or rescaled weights take host memory only while they are being uploaded.
     """
 
     key: Hashable

@@ -41,7 +41,7 @@ class SupportLimits:
         return replace(self, max_tensor_bytes=min(self.max_tensor_bytes, max_tensor_bytes))
 
     def within(self, source: LimitsSource | None) -> Self:
-        """Less what a device refuses, given its `opSupportLimits()` or a JSON file of them."""
+        """These limits, narrowed by a device's `opSupportLimits()` or a JSON file of them."""
         if source is None:
             return self
         try:
@@ -134,7 +134,7 @@ def _member(parent: Mapping[str, Any], name: str, kind: type, default: Any) -> A
 
 
 def _entry(device: Mapping[str, Any], key: _Key) -> Mapping[str, Any]:
-    """An operator that the device does not list takes nothing; a tensor it omits, anything."""
+    """An operator that the device does not list is refused. An operand it omits is not limited."""
     entry: Mapping[str, Any] = _member(device, key[0], Mapping, None)
     if entry is None:
         return {"dataTypes": []}

@@ -23,7 +23,8 @@ def _div(a: Array, b: Array) -> Any:
 
 def _pow(a: Array, b: Array) -> Any:
     if a.dtype.kind == "f":
-        return np.power(a, b + np.zeros_like(a))  # NumPy makes sqrt of a lone 0.5, unlike C at -inf
+        # NumPy computes a scalar exponent of 0.5 as sqrt, which differs from C's pow at -inf.
+        return np.power(a, b + np.zeros_like(a))
     return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
 
 

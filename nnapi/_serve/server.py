@@ -26,7 +26,8 @@ class _Connection:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._thread = ThreadPool(1, "nnapi-page")
-        # A page that waits for a POST reads nothing from its socket, so no reply waits to be sent.
+        # A page that is blocked in a synchronous POST does not read its WebSocket, so sending a
+        # reply must never wait for the page.
         self.unsent: asyncio.Queue[Message] = asyncio.Queue()
 
     async def answer(self, request: bytes) -> list[Message]:

@@ -61,7 +61,8 @@ class Session:
         except Exception as error:  # whatever a request or a backend causes is the page's to hear
             name = next((it.__name__ for it in _NAMED_ERRORS if isinstance(error, it)), None)
             reply["error"] = {"name": name or "OperationError", "message": str(error)}
-            # Nobody would hear of a call that was not waited for, and results would be wrong.
+            # The page did not wait for this call, so it would not see the error and would go on to
+            # read wrong results.
             context = self._contexts.get(id)
             if context and (context.context.lost.done() or not call.get("wantsReply")):
                 self._destroy_context(id)

@@ -175,7 +175,7 @@ class _Engine:
         ]
 
     def _is_counted(self, output: str) -> bool:
-        """Whether its first axis counts what was found, and is the batch's size only by chance."""
+        """Whether an output's first axis counts detections, and equals the batch size by chance."""
         model = self._model
         first, *_ = model.outputs[output].shape or [None]
         batch, *_ = model.inputs[self._name].shape or [None]

@@ -1,7 +1,7 @@
 """Preprocessing for images of every size, with a handful of graphs.
 
-An image is cut to the part that matters and padded to the next of a series of sizes. Each of those
-has one graph, which is told at run time where the real pixels end.
+Sizes are bucketed: an image is cropped to the part that matters, and padded to the next size of a
+series. Each bucket has one graph, which is told at run time where the real pixels end.
 """
 
 import math

@@ -23,10 +23,11 @@ _VERSION = 1
 def run_digests(
     images: ImageModel, folder: Path, labels: list[str] | None, top: int | None
 ) -> tuple[str, str]:
-    """Of all that decides the results. To change how it is made strands every unfinished file.
+    """Hashes of every setting that affects the results, by which a run resumes only its own file.
 
-    The second is as release 0.1 wrote it, without the files that only subgraphs and `Constant`
-    nodes have their weights in. Lines that bear it are still accepted.
+    Changing what is hashed makes every unfinished file impossible to resume. The second hash is
+    release 0.1's, which left out the weight files that only subgraphs and `Constant` nodes use.
+    Lines that bear it are still accepted.
     """
     recipe, source = images._recipe, images._model._source
     files = [_file_digest(path) for path in source.files()]

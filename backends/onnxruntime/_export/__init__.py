@@ -73,7 +73,7 @@ def translate(graph: Graph) -> Translated:
 
 
 def _copy(tensor: Symbol) -> Symbol:
-    if tensor.data_type in PACKED_TYPES:  # for which Identity has no kernel
+    if tensor.data_type in PACKED_TYPES:  # ONNX Runtime's Identity has no 4-bit kernel
         return tensor.cast("float32").cast(tensor.data_type)
     return tensor.apply("Identity")
 

@@ -149,6 +149,10 @@ def int64s(numbers: Any) -> Array:
 
 
 def signed_carrier(data_type: str) -> str:
-    """A type that holds the same bits, for the kernels that lack small and unsigned integers."""
+    """A signed type with the same bits.
+
+    Some of ONNX Runtime's kernels are not built for small or unsigned integers, so those are cast
+    to this type and back.
+    """
     carriers = {"int8": "int32", "uint8": "int32", "uint32": "int32", "uint64": "int64"}
     return carriers.get(data_type, data_type)

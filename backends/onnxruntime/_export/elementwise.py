@@ -62,7 +62,8 @@ def _div(node: Node, a: Symbol, b: Symbol) -> Symbol:
     divisors = None if a.data_type == "float32" else b.known()
     if a.data_type == "float32" or (divisors is not None and not np.isin(divisors, (0, -1)).any()):
         return a / b
-    # Dividing by 0, or the minimum by -1, would trap. Multiplying by them gives our answers.
+    # ONNX Runtime's integer Div traps on a divisor of 0, and on the minimum divided by -1.
+    # Multiplying by those divisors instead gives the results that nnapi defines.
     traps = b.apply("LessOrEqual", 0)
     if integer_range(b.data_type)[0] < 0:
         traps = traps.apply("And", b.apply("GreaterOrEqual", -1))
@@ -72,7 +73,8 @@ def _div(node: Node, a: Symbol, b: Symbol) -> Symbol:
 def _pow(node: Node, a: Symbol, b: Symbol) -> Symbol:
     if a.data_type == "float32":
         return a.apply("Pow", b)
-    # The kernel goes through doubles, so square and multiply instead, one bit at a time.
+    # ONNX Runtime's integer Pow computes in float64, which loses low bits. Use exponentiation by
+    # squaring instead, one bit of the exponent at a time.
     exponents = b.known()
     low, high = (
         integer_range(b.data_type)
@@ -102,7 +104,10 @@ def _prelu(node: Node, input: Symbol, slope: Symbol) -> Symbol:
 
 
 def _sigmoid(node: Node, input: Symbol) -> Symbol:
-    """The kernel's error is absolute, about 1e-7, which leaves small results with no digits."""
+    """Written out, because ONNX Runtime's Sigmoid is only accurate to about 1e-7 absolute.
+
+    That leaves a small result with no correct digits.
+    """
     return (input.apply("Neg").apply("Exp") + 1).apply("Reciprocal")
 
 

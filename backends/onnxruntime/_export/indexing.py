@@ -42,7 +42,7 @@ def _gather_nd(node: Node, input: Symbol, indices: Symbol) -> Symbol:
 
 
 def _scatter_nd(node: Node, input: Symbol, indices: Symbol, updates: Symbol) -> Symbol:
-    """As a scatter of rows: ScatterND's threads race for an index that is given twice."""
+    """Written as a scatter of rows, because ONNX Runtime's ScatterND races on a repeated index."""
     source, sizes = node.inputs["input"], _indexed_sizes(node)
     width = source.size // math.prod(sizes)
     count, depth = node.inputs["updates"].size // width, len(sizes)

@@ -28,8 +28,9 @@ def _batch(
     if axis != 1:
         input = input.reshape([math.prod(shape[:axis]), *channels, -1])
     if not input.is_made_by("Conv"):
-        # The kernel folds the mean into its offset, which loses digits. That is worth it only
-        # where the whole node then folds into a convolution.
+        # ONNX Runtime's BatchNormalization folds the mean into its offset, which loses digits to
+        # cancellation. So subtract the mean first, unless the whole node will be folded into a
+        # convolution.
         input = input - mean.reshape([-1, *[1] * (len(shape) - 2 if axis == 1 else 1)])
         mean = _or_filled(None, input, channels, 0)
     result = input.apply(
@@ -66,7 +67,11 @@ def _normalized(
 def _instance(
     node: Node, input: Symbol, scale: Symbol | None = None, bias: Symbol | None = None
 ) -> Symbol:
-    """InstanceNormalization's kernel takes a plain running mean, which a flat image defeats."""
+    """Written as a layer normalization.
+
+    ONNX Runtime's InstanceNormalization takes the mean by a naive running sum. For a nearly
+    constant image, the error of that sum swamps the true deviation.
+    """
     layout = node.options["layout"]
     shape = tuple([node.outputs[0].shape[layout.index(axis)] for axis in "nchw"])
     result = _normalized(input.relayout(layout, "nchw"), shape, 2, node.options["epsilon"])

@@ -16,7 +16,7 @@ from nnapi.backends.onnxruntime._export.reductions import (
     zero_or_nan,
 )
 
-_LONGEST_EXACT_RESIZE = 2**20  # its coordinates are float32
+_LONGEST_EXACT_RESIZE = 2**20  # ONNX Runtime's Resize has float32 coordinates
 _LOWEST = -LARGEST_FLOAT
 _WIDEST_MARGIN = 64  # beyond the size of the input itself
 
@@ -45,7 +45,11 @@ class _Windows(NamedTuple):
         return starts + skipped * self.dilation, np.maximum(0, stop - skipped)
 
     def suit_kernel(self) -> bool:
-        """The kernel needs an element in each window, and visits the taps outside the input too."""
+        """Whether ONNX Runtime's pools can be used.
+
+        They need an input element in every window. They also loop over the taps that fall in the
+        padding, which is slow when that is wide.
+        """
         margin = max(self.before, self.after)
         return margin < min(self.taps, self.size + _WIDEST_MARGIN) and bool(self.inside()[1].all())
 
@@ -95,7 +99,8 @@ def _by_kernel(op: str, image: Symbol, rows: _Windows, columns: _Windows) -> Sym
         return result
     if image.is_made_by("Relu"):
         return result + zero_or_nan(image).apply("AveragePool", **placement)
-    # The kernel also starts from the lowest finite float, so a window of -inf needs mending.
+    # ONNX Runtime's MaxPool drops NaN, and starts from the lowest finite float rather than -inf. An
+    # average pool of flags finds the windows to correct.
     flags = (image - _LOWEST).apply("Clip", -1, 0)  # -1 for -inf, NaN for NaN, else 0
     return result - flags.apply("AveragePool", **placement).apply("Ceil") * _LOWEST
 
@@ -122,7 +127,8 @@ def _by_gather(op: str, image: Symbol, rows: _Windows, columns: _Windows) -> Sym
 def _resample(node: Node, input: Symbol) -> Symbol:
     axes, before, after = node.options["axes"], node.inputs["input"].shape, node.outputs[0].shape
     is_linear = node.options["mode"] == "linear"
-    # An output can fall so near the middle of two inputs that the kernel's rounding would decide.
+    # An output can fall almost midway between two inputs, and then rounding in ONNX Runtime's
+    # Resize would decide which is nearest. A gather by exact integer arithmetic avoids that.
     is_close = any(after[it] % before[it] or after[it] > _LONGEST_EXACT_RESIZE for it in axes)
     if is_close and not is_linear:
         for axis in axes:

@@ -9,7 +9,8 @@ from nnapi.backends.onnxruntime._export.draft import Symbol
 
 def _gemm(node: Node, a: Symbol, b: Symbol, c: Symbol | None = None) -> Symbol:
     options = node.options
-    if c is not None and options["beta"] == 0:  # the kernel would not read c, and so lose its NaN
+    # ONNX Runtime's Gemm skips c when beta is 0, and so would lose a NaN in it.
+    if c is not None and options["beta"] == 0:
         return _gemm(node, a, b) + c * 0
     return a.apply(
         "Gemm",

@@ -50,7 +50,7 @@ def _sequence(node: Node, input: Symbol, **given: Symbol) -> list[Symbol]:
     zeros = input.like(np.zeros(node.outputs[0].shape, np.float32))
     states = [given.pop(f"initial_{name}", zeros) for name in _STATES[node.op]]
     weights = (node.inputs[name].constant for name in given)
-    # ONNX's output gate peeps at the cell state after the step, and WebNN's at that before it.
+    # The output gate's peephole reads the new cell state in ONNX, but the previous one in WebNN.
     suits_kernel = "peephole_weight" not in given and all(
         weight and not np.isnan(weight.read()).any() for weight in weights
     )
@@ -107,7 +107,10 @@ def _by_kernel(
 
 
 def _reach_of_nan(node: Node, input: Symbol, hidden: Symbol, cell: Symbol | None = None) -> Symbol:
-    """NaN where a NaN in these operands reaches the hidden states, else 0. The kernel drops it."""
+    """NaN wherever a NaN in these operands should reach the hidden states, and else 0.
+
+    ONNX Runtime's GRU and LSTM do not propagate NaN, so this is added to their results.
+    """
 
     def by_row(tensor: Symbol) -> Symbol:
         return zero_or_nan(tensor).apply("ReduceSum", int64s([2]))

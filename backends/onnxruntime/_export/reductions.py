@@ -10,7 +10,8 @@ from nnapi._graph.graph import Node
 from nnapi._util.rounding import ceil_div
 from nnapi.backends.onnxruntime._export.draft import Symbol, int64s, signed_carrier
 
-# The kernels add one element after another, so their error grows with the count.
+# ONNX Runtime's reductions add one element after another, so their rounding error grows with the
+# count. Longer sums are written out as pairwise summation.
 LONGEST_NATIVE_SUM = 2**14
 _LONGEST_NATIVE_SCAN, _SCAN_BLOCK = 128, 16
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -37,14 +38,20 @@ _REDUCTIONS = {
 
 
 def _is_short(shape: Sequence[int], axes: Sequence[int]) -> bool:
-    """Along the last axes a kernel keeps several sums, one in each lane; across them, just one."""
+    """Whether ONNX Runtime's own reduction is accurate enough for this many terms.
+
+    Over the last axes it keeps a partial sum in each SIMD lane. Over other axes it keeps just one.
+    """
     count = math.prod(shape[axis] for axis in axes)
     is_contiguous = count == math.prod(shape[min(axes, default=0) :])
     return count <= (LONGEST_NATIVE_SUM if is_contiguous else LONGEST_NATIVE_SUM // 8)
 
 
 def _fold_pairwise(x: Symbol, combine: str, axis: int, length: int) -> Symbol:
-    """Halve an axis until its length is 1. Unlike the reduction kernels, this wraps integers."""
+    """Pairwise reduction: halve an axis until its length is 1.
+
+    Integers wrap on overflow here, which they do not in ONNX Runtime's reductions.
+    """
     odd_ones = []
     while length > 1:
         half = length // 2
@@ -64,7 +71,10 @@ def fold_axes(x: Symbol, combine: str, shape: Sequence[int], axes: Sequence[int]
 
 
 def zero_or_nan(floats: Symbol) -> Symbol:
-    """Sums of this restore the NaN that the kernels which compare elements drop."""
+    """NaN where the input is NaN, and else 0.
+
+    ONNX Runtime's maximum and minimum kernels drop NaN. Adding a sum of this puts it back.
+    """
     return floats.apply("Clip", 0, 0)
 
 
@@ -81,7 +91,7 @@ def extreme(x: Symbol, which: str, axes: Sequence[int], *, keep: bool = False) -
 
 
 def _signed_order(x: Symbol) -> Symbol:
-    """A tensor in the same order, of a type that the kernels have."""
+    """An order-preserving cast to a signed type, for ONNX Runtime's lack of unsigned kernels."""
     if x.data_type == "uint64":
         return (x + 2**63).cast("int64")
     return x.cast("int64") if x.data_type == "uint32" else x
@@ -134,7 +144,10 @@ def _cumulative_sum(node: Node, input: Symbol) -> Symbol:
 
 
 def _scan_in_blocks(x: Symbol, length: int, exclusive: int, reverse: int) -> Symbol:
-    """Running sums along axis 1 of three: those within each block, plus the blocks' before it."""
+    """A blocked prefix sum along axis 1 of three, whose rounding error grows slowly.
+
+    Each result is the running sum within its block, plus the totals of the earlier blocks.
+    """
     if length <= _SCAN_BLOCK:
         return x.apply("CumSum", int64s(1), exclusive=exclusive, reverse=reverse)
     count = ceil_div(length, _SCAN_BLOCK)

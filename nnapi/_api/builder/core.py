@@ -1,4 +1,4 @@
-"""What the operator methods stand on. A subclass decides where their calls are recorded."""
+"""The base class of the operator methods. A subclass decides where their calls are recorded."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping

@@ -34,7 +34,11 @@ class Pair:
 
 
 class Matching:
-    """The forms of a tensor are what quantizing, dequantizing and casting make of it."""
+    """Finds, by name, the narrow model's counterpart of each tensor of the baseline.
+
+    The narrow model is the quantized or float16 one, and the wide one is its baseline. What
+    quantizing, dequantizing and casting make of a tensor are called its forms.
+    """
 
     def __init__(self, subjects: tuple[Subject, Subject], narrow: Trace, wide: Trace) -> None:
         self.narrow, self.wide = narrow, wide
@@ -61,7 +65,7 @@ class Matching:
         return self.sources.get(value) or self._handed_on.get(value)
 
     def _counterparts(self, ours: dict[str, Value], theirs: dict[str, Value]) -> dict[Value, Value]:
-        """A tensor's own name counts before that of a cast of it, which exporters number anew."""
+        """A tensor's own name is tried before the names of its casts, which exporters renumber."""
         found: dict[Value, Value] = {}
         taken = set(self.sources)
         for name, value in sorted(ours.items(), key=lambda it: self._origin(it[1]) is not it[1]):
@@ -78,7 +82,10 @@ class Matching:
         return found
 
     def _add(self, name: str, tensor: Value, origin: Value) -> None:
-        """A quantized layer has the quantizers on both its sides, as it loses both if excluded."""
+        """Add a layer. A quantized one includes the quantizers of its input and its output.
+
+        Excluding the layer from quantization removes both, so both count as its error.
+        """
         narrow, maker = self.narrow, self.narrow.producers[origin]
         result = self._requantized(origin)
         whole = narrow.piece_for(result, self.sources.__contains__)

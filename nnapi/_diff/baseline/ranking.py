@@ -159,7 +159,7 @@ def _narrow_result(matching: Matching, tensor: Value) -> Array:
 
 
 def _decisive(outputs: Collection[str]) -> list[str]:
-    """A decoder's cache is there for the next step, and would outvote its logits."""
+    """The outputs to rank by. A decoder's key-value cache would outweigh its logits."""
     return [name for name in outputs if not name.startswith("present")] or list(outputs)
 
 
@@ -168,9 +168,10 @@ def _total(errors: Mapping[str, Noise]) -> float:
 
 
 def _candidates(ranked: list[_Tally]) -> Iterator[tuple[str, ...]]:
-    """All that overflow, or else the fewest that do half of the harm.
+    """Sets of layers to try keeping in float32, best guess first.
 
-    Errors can offset each other, so that those gain nothing. The next to try is the worst few.
+    If any layers overflow, it is those. Otherwise it is the fewest that do half of the harm. Errors
+    can cancel, so that restoring those gains nothing; the next set is then the worst few.
     """
     narrowed = [it for it in ranked if it.is_narrowed and it.harm_ratio]
     if ruined := [it.label for it in narrowed if it.local.ratio == math.inf]:

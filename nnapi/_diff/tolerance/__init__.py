@@ -17,7 +17,8 @@ from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Node, Value
 from nnapi._graph.operators.arguments import convert, finite
 
-_STRAY_STEPS = 0.01  # the share of quantized values that may be one step off with no tie in sight
+# The share of quantized values that may be one level off, though not near a rounding tie.
+_STRAY_STEPS = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def margin(argument: object) -> float:
 
 
 class Judge:
-    """Holds results to a trace's values: by a given tolerance, or else by error bounds."""
+    """Compares results with a trace's values, by a given tolerance or else by error bounds."""
 
     def __init__(self, trace: Trace, tolerance: Tolerance | None = None) -> None:
         self.trace = trace
@@ -54,7 +55,7 @@ class Judge:
         self._stepping: frozenset[Node] = frozenset()
 
     def allowing_a_step(self, quantizer: Node) -> "Judge":
-        """For a backend on which that node is a step off here and there, which later nodes see."""
+        """A judge that lets this quantizer be one level off, and allows for that in later nodes."""
         judge = copy.copy(self)
         judge._stepping |= {quantizer}
         return judge
@@ -129,7 +130,7 @@ class Judge:
 
 
 def _flushable(site: Site) -> dict[str, Array]:
-    """The radii of operands that hold float32 subnormals, which a GPU may take for zero."""
+    """Error radii for operands with float32 subnormals, which a GPU may flush to zero."""
     radii = {}
     for name, array in site.operands.items():
         if array.dtype == np.float32 and (subnormal := (np.abs(array) < TINY) & (array != 0)).any():

@@ -1,7 +1,8 @@
-"""How far a node's results can move when its operands are only known to within some radius.
+"""Interval arithmetic: how far a node's results can move, given error bounds on its operands.
 
-These are worst cases. An infinite radius says that nothing is known of an element: it may have
-crossed a pole or a threshold, or become NaN.
+A radius is the half-width of the interval around an element. These are worst cases. An infinite
+radius says that nothing is known of an element: it may have crossed a pole or a threshold, or
+become NaN.
 """
 
 import itertools
@@ -158,7 +159,7 @@ def _arg_extreme(site: Site, radii: Radii) -> Array:
 
 
 def _softmax(site: Site, radii: Radii) -> Array:
-    """A masked element is in great doubt, being huge, and still adds nothing to the sum."""
+    """A masked score is huge and so has a huge radius, yet it adds nothing to the sum."""
     x, radius = site.x - site.x.max(site.axes, keepdims=True), radii["input"]
     radius = np.where(np.isneginf(x), 0, radius)
     low, centre, high = np.exp(x - radius), np.exp(x), np.exp(x + radius)
@@ -191,7 +192,7 @@ def _normalization(site: Site, radii: Radii) -> Array:
 
 
 def _probe(site: Site, radii: Radii) -> Array:
-    """Worst cases compound uselessly over a recurrence, so see what random nudges do."""
+    """Estimate by random perturbation: worst-case bounds explode over a recurrence."""
     if any(np.isinf(radius).any() for radius in radii.values()):
         return np.array(np.inf)
     random, centre, largest = np.random.default_rng(0), site.evaluate(), 0.0

@@ -25,10 +25,10 @@ Rule = Callable[[Site], Array | float | None]  # None: exact
 
 _ARITHMETIC = 8 * UNIT  # WGSL allows a division 2.5 ULP
 _FUNCTION = 64 * UNIT  # polynomial approximations
-_DEVIATIONS = 7  # standard ones, which no element of a large tensor reaches by chance
+_DEVIATIONS = 7  # standard deviations: more than any element of a large tensor reaches by chance
 _WINOGRAD = 128 * UNIT
 _WINOGRAD_REACH = 5  # F(4, 3) mixes the inputs of outputs this far apart, and F(6, 3) too
-_MAX_DRIFT = 8192 * UNIT  # half of a 0.1% bias, which must stay in sight
+_MAX_DRIFT = 8192 * UNIT  # half of 0.1%, so that a bias of that size is still caught
 
 
 def rounding_error(site: Site) -> list[Array]:
@@ -62,7 +62,7 @@ def _affine(site: Site) -> Array:
 
 
 def _drift(site: Site) -> float:
-    """Equal terms all round the same way, so a sum of them strays faster than a random walk."""
+    """Systematic error: equal terms all round the same way, so their errors do not cancel."""
     return min(site.terms * UNIT / 4, _MAX_DRIFT)
 
 

@@ -12,7 +12,7 @@ from nnapi._graph.data_types import FLOAT_TYPES, Array
 from nnapi._graph.graph import Node, Value
 from nnapi._oracle import evaluate_node
 
-UNIT = 2.0**-24  # float32's relative rounding error; float16 is computed in float32 too
+UNIT = 2.0**-24  # the unit roundoff of float32, in which float16 is computed too
 TINY = 2.0**-126  # below this a GPU may flush to zero
 
 PRODUCTS = ("matmul", "gemm", "conv2d", "conv_transpose2d")

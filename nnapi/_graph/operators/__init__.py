@@ -17,5 +17,6 @@ OPERATORS: dict[str, Operator] = dict(
     sorted(entry for family in _FAMILIES for entry in family.OPERATORS.items())
 )
 
-# With those that only the importer records, since WebNN's own would take quadratic memory.
+# Also the extensions that only the importer records. In WebNN's operators, a scatter that adds
+# would take quadratic memory.
 NODE_OPERATORS = {**OPERATORS, "scatter_reduce": indexing.SCATTER_REDUCE}

@@ -115,7 +115,7 @@ def _conv_transpose2d(call: Call) -> list[Value]:
 
 
 def require_computable(node: Node) -> None:
-    """Refuse, when a graph is built, a call that is valid and yet has no result or no room."""
+    """Refuse at build time a call that WebNN accepts, but that has no result or is too large."""
     if node.op == "conv_transpose2d":
         channels = _sizes(node.inputs["input"], node.options["input_layout"])["c"]
         if channels % (groups := node.options["groups"]):
