@@ -15,7 +15,7 @@ from nnapi._graph.data_types import integer_range
 from nnapi.backends._packing import Packing
 from nnapi.backends.browser._wire import Json, describe_packing
 
-_BLOCK_BYTES = 4_000_000  # a page packs one block while the next ones arrive
+_BLOCK_BYTES = 8_000_000  # a page packs one block while the next ones arrive
 _ALIGNMENT = 8
 _SAMPLE_BYTES = 1 << 16
 

@@ -1,6 +1,5 @@
 """Puts an export together. backends/browser/runtime/manifest.js describes what model.js holds."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,16 +9,17 @@ import jinja2
 
 from nnapi._api.backend_choice import create_context
 from nnapi._errors import NotSupportedError
-from nnapi._export.folder import FolderDraft, drafting
+from nnapi._export.folder import drafting
 from nnapi._export.formats import Format
 from nnapi._export.reference import write_reference
+from nnapi._export.runtime import write_runtime
 from nnapi._export.sizes import Size
 from nnapi._export.streams import Streaming, stored
 from nnapi._export.weights import Weights
 from nnapi._graph.graph import Graph
 from nnapi._onnx.translator import StaticGraph
 from nnapi._util.text import printable, strict_json
-from nnapi.backends.browser._wire import RUNTIME, Json
+from nnapi.backends.browser._wire import Json
 
 FORMAT = 1
 
@@ -68,7 +68,7 @@ def write_export(
             references = [write_reference(draft, size, context) for size in sizes]
         fields = {
             "name": printable(name),
-            "runtime": _write_runtime(draft),
+            "runtime": write_runtime(draft),
             "manifest": _with_resolved_urls(strict_json(manifest)),
             "graphs": extras.get("graphs"),
             "size": sizes[0].static,
@@ -115,12 +115,3 @@ def _describe_size(static: StaticGraph) -> Json:
 def _with_resolved_urls(manifest: str) -> str:
     """Bundlers find a module's files by this form. No name matches, as its quotes are escaped."""
     return re.sub(r'"url": "([\w./-]+)"', r'"url": new URL("./\1", import.meta.url).href', manifest)
-
-
-def _write_runtime(draft: FolderDraft) -> str:
-    """Into a folder named by its content, so that no cache can pair it with other plans."""
-    files = {path.name: path.read_bytes() for path in sorted(RUNTIME.glob("*.[jt]s"))}
-    folder = f"runtime-{hashlib.sha256(b''.join(files.values())).hexdigest()[:12]}"
-    for name, data in files.items():
-        draft.write(f"{folder}/{name}", data)
-    return folder

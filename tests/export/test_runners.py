@@ -1,6 +1,7 @@
 """The parts of the JavaScript runners, in Node.js."""
 
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -14,16 +15,17 @@ from nnapi._export.weights import Weights
 from nnapi._graph.data_types import DATA_TYPES
 from nnapi._util.text import strict_json
 from nnapi.backends._packing import Copy, Packing
-from nnapi.backends.browser._wire import describe_packing
+from nnapi.backends.browser._wire import RUNTIME, describe_packing
 from support.browser import in_node
 from support.exports import tokens
 from support.onnx_models import assert_same, integers, normal
 
 
 @pytest.fixture
-def runtime(exported):
-    (folder,) = exported.glob("runtime-*")
-    return folder
+def runtime(exported, tmp_path):
+    """The separate modules, which an export joins, beside that export's data."""
+    site = shutil.copytree(exported, tmp_path / "site")
+    return shutil.copytree(RUNTIME, site / "modules")
 
 
 def random_packing(random):
