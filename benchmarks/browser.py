@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 from models import write_model
+from unwatched_chromium import launched_chromium, opened
 
 import nnapi
 from nnapi._cli.terminal import print_table
@@ -28,11 +29,12 @@ from nnapi._onnx.signature import symbolic_sizes
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "tests"))
-from support.browser import in_page, launched_chromium, opened, serving  # noqa: E402
+from support.browser import in_page, serving  # noqa: E402
 
 ENGINES = OURS, PEER = "nnapi", "onnxruntime-web"
 PEER_FILES = HERE.parent / "node_modules" / PEER / "dist"
 SETTLE_SECONDS = 0.15  # for the last engine's threads to stop spinning
+OPENING_SECONDS = 2  # for the browser to finish drawing a new window of its own
 RUNS_A_TURN = 3
 
 CASES = {
@@ -65,7 +67,7 @@ def call(page, function, *values):
 def start(stack, browser, site, engine, inputs, threads):
     server = stack.enter_context(serving(site))
     page = stack.enter_context(opened(browser, f"{server.url}/blank.html"))
-    time.sleep(SETTLE_SECONDS)
+    time.sleep(OPENING_SECONDS)
     result = call(page, "start", engine, inputs, threads)
     assert result["threads"] == threads, f"{engine} runs on {result['threads']} threads"
     fetched = sum(size for path, size in server.fetched.items() if path != "/browser.js")

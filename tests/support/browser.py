@@ -113,6 +113,7 @@ def chromium():
 
 class _Handler(SimpleHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # as on real hosts; otherwise a small file waits 40 ms
 
     def do_GET(self):
         path = Path(self.translate_path(self.path))
@@ -142,6 +143,8 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 class _Server(ThreadingHTTPServer):
+    request_queue_size = 64  # a browser opens more connections at once than the default of 5
+
     def handle_error(self, *_):
         """A page may hang up in the middle of a file."""
 
