@@ -14,7 +14,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from nnapi import MLError, __version__
-from nnapi._cli.terminal import say
 
 _COMMANDS = {
     "info": "show each backend, what it detected, and why any is unavailable",
@@ -80,6 +79,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flush fails
         return 141
     except (MLError, TypeError, ValueError, OSError) as error:
+        from nnapi._cli.terminal import say  # here, so that a worker process need not import rich
+
         if isinstance(error, OSError) and error.filename and error.strerror:
             lines = [f"{error.filename}: {error.strerror}"]
         else:

@@ -13,6 +13,7 @@ from nnapi._cli.isolated import isolated_context
 from nnapi._cli.options import add_backends_option
 from nnapi._cli.terminal import print_json, progress_bar, say
 from nnapi._diff.comparison import MAX_OUTPUT_ERROR, Comparison, Settings
+from nnapi._diff.contexts import open_plain
 from nnapi._diff.page import render_page
 from nnapi._diff.report import DiffReport
 from nnapi._diff.summary import summarise
@@ -72,14 +73,9 @@ def run(arguments: argparse.Namespace) -> int:
         page = stack.enter_context(atomic_write(arguments.html)) if arguments.html else None
         if arguments.repro:
             arguments.repro.mkdir(parents=True, exist_ok=True)
-
-        def progress(stage: str, done: int, total: int) -> None:
-            bar.update(task, description=escape(printable(stage)), completed=done, total=total)
-
-        reference = arguments.reference
-        comparison = Comparison(stack, backends, reference, settings, progress, isolated_context)
-        model = load_onnx(arguments.model, comparison.plain)
-        baseline = load_onnx(arguments.baseline, comparison.plain) if arguments.baseline else None
+        plain = open_plain(stack)
+        model = load_onnx(arguments.model, plain)
+        baseline = load_onnx(arguments.baseline, plain) if arguments.baseline else None
         variants = _variants(arguments)
         read = (
             files_read(it, each)
@@ -91,7 +87,16 @@ def run(arguments: argparse.Namespace) -> int:
         )
         samples = {name: _inputs(baseline or model, it) for name, it in variants.items()}
         bar = stack.enter_context(progress_bar())  # only now, since a download draws its own
-        task = bar.add_task("building", total=None)
+        task = bar.add_task("starting the backends", total=None)
+
+        def progress(stage: str, done: int, total: int) -> None:
+            bar.update(task, description=escape(printable(stage)), completed=done, total=total)
+
+        # Last, since it starts a process for each backend, which a mistyped name need not wait for.
+        comparison = Comparison(
+            stack, plain, backends, arguments.reference, settings, progress, isolated_context
+        )
+        bar.update(task, description="building")
         report = comparison.run(model, samples, baseline)
         if page:
             page.write(render_page(report))

@@ -15,7 +15,7 @@ from nnapi._api.graph import MLGraph
 from nnapi._diff import archive, imported
 from nnapi._diff.baseline.correspondence import rounded_for
 from nnapi._diff.baseline.ranking import compare_with_baseline
-from nnapi._diff.contexts import Choice, Opener, open_context, open_contexts
+from nnapi._diff.contexts import Choice, Opener, open_context, open_contexts, open_plain
 from nnapi._diff.examine import Progress, examine_saved
 from nnapi._diff.failures import locate_failure
 from nnapi._diff.float16 import Float16Risk, forecast, worst_risks
@@ -32,8 +32,6 @@ from nnapi._graph.graph import Node
 from nnapi._graph.operators.arguments import convert
 from nnapi._onnx import OnnxModel
 from nnapi._util.files import refuse_overwriting
-from nnapi.backends import BackendOptions
-from nnapi.backends.onnxruntime import open_reference
 
 MAX_OUTPUT_ERROR = 0.05
 
@@ -79,7 +77,7 @@ def diff(
     settings = Settings(Tolerance.given(rtol, atol), max_output_error, save, against, float16)
     with ExitStack() as stack:
         chosen = [] if backends is None and baseline is not None else backends
-        comparison = Comparison(stack, chosen, reference, settings)
+        comparison = Comparison(stack, open_plain(stack), chosen, reference, settings)
         return comparison.run(model, {str(n): it for n, it in enumerate(samples)}, baseline)
 
 
@@ -97,11 +95,12 @@ class Settings:
 
 
 class Comparison:
-    """What it opens is closed by the `stack`."""
+    """`plain` comes from `open_plain`. The other contexts are opened here, on the `stack`."""
 
     def __init__(
         self,
         stack: ExitStack,
+        plain: MLContext,
         backends: Iterable[Choice] | None,
         reference: Choice | None,
         settings: Settings,
@@ -109,8 +108,8 @@ class Comparison:
         opener: Opener = context_for,
     ) -> None:
         self._stack, self._settings, self._progress = stack, settings, progress
-        self.plain = stack.enter_context(MLContext("onnxruntime", open_reference(BackendOptions())))
-        self._reference_name, self._reference = DEFAULT_REFERENCE, self.plain
+        self._plain = plain
+        self._reference_name, self._reference = DEFAULT_REFERENCE, self._plain
         if reference is not None:
             self._reference_name, self._reference = open_context(stack, reference, opener)
         self._contexts, self._skipped = open_contexts(stack, backends, opener)
@@ -127,11 +126,11 @@ class Comparison:
             raise TypeError("there is no backend to compare")
         if len(samples) > 1 and (settings.save or settings.against):
             raise TypeError("a file of saved results has one set of inputs, so give only one")
-        model, layers = as_model(model, self.plain), None
+        model, layers = as_model(model, self._plain), None
         if baseline is not None:
-            pair, limit = (model, as_model(baseline, self.plain)), settings.max_output_error
+            pair, limit = (model, as_model(baseline, self._plain)), settings.max_output_error
             layers = compare_with_baseline(
-                *pair, samples.values(), self.plain, limit, self._progress
+                *pair, samples.values(), self._plain, limit, self._progress
             )
         if not compares and not settings.float16:
             samples = dict([next(iter(samples.items()))])  # for the outline of the graph
@@ -149,7 +148,7 @@ class Comparison:
     def _run_once(self, model: OnnxModel | MLGraph, inputs: Inputs) -> DiffReport:
         settings, progress = self._settings, self._progress
         saved = None if settings.against is None else archive.SavedResults(settings.against)
-        subject = prepare(model, {**saved.inputs, **inputs} if saved else inputs, self.plain)
+        subject = prepare(model, {**saved.inputs, **inputs} if saved else inputs, self._plain)
         saved_runs = saved.runs(subject) if saved else ()
         writer = None
         if settings.save is not None:
@@ -185,9 +184,9 @@ class Comparison:
         try:
             return trace.record(context, lambda done: self._progress("reference", done, total))
         except BackendFailure as failure:
-            if context is not self.plain:
+            if context is not self._plain:
                 failure = BackendFailure(
-                    locate_failure(self._record(subject, self.plain), context, failure)
+                    locate_failure(self._record(subject, self._plain), context, failure)
                 )
             raise OperationError(f"the reference failed: {failure}") from None
 
@@ -215,11 +214,11 @@ class Comparison:
     def _examine_file(self, subject: Subject, judge: Judge) -> BackendReport | None:
         if subject.model is None:
             return None
-        if self._reference is not self.plain:  # or the import could be blamed for its faults
-            judge = Judge(self._record(subject, self.plain), judge.tolerance)
+        if self._reference is not self._plain:  # or the import could be blamed for its faults
+            judge = Judge(self._record(subject, self._plain), judge.tolerance)
         self._progress(imported.NAME, 0, len(subject.graph.nodes))
         try:
-            check = imported.FileCheck(subject, judge, self.plain, self._settings.max_output_error)
+            check = imported.FileCheck(subject, judge, self._plain, self._settings.max_output_error)
             return check.examine(self._progress)
         except NotSupportedError as reason:
             self._skipped[f"the {imported.NAME}"] = str(reason)

@@ -6,10 +6,17 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from nnapi._api.backend_choice import open_backends
 from nnapi._api.context import MLContext
 from nnapi._diff.trace import BackendFailure
+from nnapi.backends import BackendOptions
+from nnapi.backends.onnxruntime import open_reference
 
 Choice = str | MLContext
 Opener = Callable[[str], MLContext]
 Opened = MLContext | BackendFailure
+
+
+def open_plain(stack: ExitStack) -> MLContext:
+    """ONNX Runtime with its optimisations off: the default reference, which also loads models."""
+    return stack.enter_context(MLContext("onnxruntime", open_reference(BackendOptions())))
 
 
 def open_context(stack: ExitStack, choice: Choice, opener: Opener) -> tuple[str, MLContext]:

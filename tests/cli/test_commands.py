@@ -126,6 +126,11 @@ def test_bad_input_gets_a_short_message(capsys, command, words, cause):
     assert not printed.out
 
 
+def test_diff_reads_the_model_and_its_inputs_before_it_starts_any_backend(monkeypatch):
+    monkeypatch.setattr("nnapi._cli.diff.isolated_context", pytest.fail)
+    assert main(["diff", "add.onnx", "--input=x=absent.npy"]) == 2
+
+
 @pytest.mark.parametrize("options", [["--top=3"], ["--images=.", "--input=both.npz"]])
 def test_run_refuses_options_that_would_have_no_effect(capsys, options):
     assert main(["run", "add.onnx", *options]) == 2
@@ -162,7 +167,8 @@ def test_a_pipe_is_written_to_and_not_replaced():
 def test_a_closed_pipe_is_not_taken_for_a_difference():
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([sys.executable, "-m", "nnapi", "info"], stdout=writer, timeout=300)
+    command = [sys.executable, "-m", "nnapi", "check", "add.onnx"]
+    done = subprocess.run(command, stdout=writer, timeout=300)
     os.close(writer)
     assert done.returncode == 141
 
@@ -198,23 +204,18 @@ nnapi._cli.main(["run", "add.onnx"])
     assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
 
 
-def test_bench_reports_each_backend_and_step():
-    done = python("-m", "nnapi", "bench", "add.onnx", "--runs=4", "--profile", "--json")
-    backends = json.loads(done.stdout)["backends"]
+def test_bench_reports_each_backend_and_step_and_not_the_memory_of_its_parent(capsys):
+    ballast = np.ones(400 << 20, np.uint8)
+    backends = report(capsys, "bench", "add.onnx", "--runs=4", "--profile")["backends"]
     assert list(backends) == ["onnxruntime", "wasm", "webgpu"]
     for result in backends.values():
         assert 0 < result["p10_ms"] <= result["median_ms"] <= result["p90_ms"]
         assert result["runs"] == 4
         assert "Add" in result["profile"][0]["label"]
+    assert backends["onnxruntime"]["peak_memory_mib"] < ballast.nbytes >> 20
 
 
-def test_bench_does_not_count_the_memory_of_its_parent(capsys):
-    ballast = np.ones(400 << 20, np.uint8)
-    found = report(capsys, "bench", "add.onnx", "--runs=1", "--backend=onnxruntime")
-    assert found["backends"]["onnxruntime"]["peak_memory_mib"] < ballast.nbytes >> 20
-
-
-def test_an_error_while_benchmarking_has_no_traceback():
-    done = python("-m", "nnapi", "bench", "add.onnx", "--backend=onnxruntime", "--dim=absent=1")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "absent" in done.stderr
+def test_an_error_while_benchmarking_has_no_traceback(capfd):
+    assert main(["bench", "add.onnx", "--backend=onnxruntime", "--dim=absent=1"]) == 2
+    [line] = capfd.readouterr().err.splitlines()  # of the worker too
+    assert "absent" in line
