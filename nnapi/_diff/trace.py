@@ -87,6 +87,8 @@ class Trace:
             return value.unpacked(value.constant.read())
         if value in self.arrays or self.context is None:
             return self.arrays[value]
+        if self.producers[value] not in self.weights and value in self._small_constants:
+            return self._small_constants[value]
         return self.run(self.context, Piece((self.producers[value],), (value,)))[value]
 
     def operands(self, node: Node) -> dict[str, Array]:
@@ -238,6 +240,25 @@ class Trace:
     def steps(self) -> list[Node]:
         """The nodes whose results are kept."""
         return [node for node in self.graph.nodes if node not in self.weights]
+
+    @cached_property
+    def _small_constants(self) -> Results:
+        """The small results that follow from constants and are not recorded, all from one build.
+
+        Each quantized weight has a few, such as its reshaped scale, and a build for each is slow.
+        """
+        nodes, computed = [], set[Value]()
+        for node in self.steps:
+            is_ready = all(
+                it.constant or it in computed or it in self.arrays for it in node.inputs.values()
+            )
+            if is_ready and all(
+                it.size < _SMALLEST_WEIGHT and it not in self.variable and it not in self.arrays
+                for it in node.outputs
+            ):
+                nodes.append(node)
+                computed.update(node.outputs)
+        return self.run(self.context, Piece.exposing(*nodes)) if nodes and self.context else {}
 
     def _source(self, value: Value) -> Value:
         """What a backend would fold stays a constant, so that a piece meets the same kernels."""

@@ -11,6 +11,7 @@ import pytest
 import nnapi
 from nnapi._cli.isolated import isolated_context
 from nnapi._diff import store
+from nnapi._diff.trace import Trace
 from nnapi.backends import BackendOptions, open_backend
 from support.planted import Plant, PlantedBackend, bias, planted
 
@@ -50,6 +51,25 @@ def test_a_product_is_run_with_its_narrow_weights_and_the_right_one_is_blamed(fo
     for label in ("unpack", "product"):
         report = nnapi.diff(four_bit, backends=[planted(Plant(label, double))])
         assert blamed(report) == [("node", [label])]
+
+
+def test_the_number_of_builds_does_not_grow_with_the_quantized_layers(build, monkeypatch):
+    def builds(count):
+        def layers(builder, x):
+            for _ in range(count):
+                codes = builder.constant(np.eye(64, dtype="int8"))
+                scale = builder.reshape(builder.constant(0.02, "float32"), [1, 1])
+                x @= builder.dequantize_linear(codes, scale, builder.constant([[0]], "int8"))
+            return x
+
+        graph, built = build(layers, x=np.zeros((1, 64), "float32"))._graph, []
+        backend = open_backend("wasm", BackendOptions())
+        compile = backend.compile
+        monkeypatch.setattr(backend, "compile", lambda it: (built.append(it), compile(it))[1])
+        Trace(graph, {"x": np.ones((1, 64), "float32")}).record(nnapi.MLContext("wasm", backend))
+        return len(built)
+
+    assert builds(2) == builds(6)
 
 
 STAGED = """m (float[24] x) => (float[1, n] y) {
