@@ -9,7 +9,7 @@ from nnapi._api.backend_choice import open_backends
 from nnapi._cli.inputs import add_input_options
 from nnapi._cli.measure import measure
 from nnapi._cli.options import add_backends_option, add_threads_option, positive_integer
-from nnapi._cli.terminal import print_json, print_table, say
+from nnapi._cli.terminal import announce, print_json, print_table, say
 from nnapi._cli.worker import Worker
 from nnapi._onnx.source import ModelSource
 
@@ -63,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         workers, unavailable = open_backends(stack, arguments.backend, opener)
         results = {}
         for backend, worker in workers.items():
+            announce(f"timing {backend}")  # a spinner would disturb the timing
             with worker:  # so that its memory is free for the next
                 results[backend] = worker.call(measure, arguments)
     if arguments.json:

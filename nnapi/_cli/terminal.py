@@ -56,6 +56,12 @@ def print_json(document: object) -> None:
     print(strict_json(document, indent=2), flush=True)
 
 
+def announce(activity: str) -> None:
+    """A line on standard error, shown only on a terminal."""
+    if _Console(stderr=True).is_terminal and is_wanted():
+        say(f"{activity}...", "dim", stderr=True)
+
+
 @contextmanager
 def progress_bar(*, shown: bool = True) -> Iterator[Progress]:
     """A bar on standard error that leaves no trace, shown only on a terminal."""

@@ -11,6 +11,7 @@ from nnapi._export.writer import Summary, write_export
 from nnapi._onnx.model import OnnxModel
 from nnapi._onnx.source import Source
 from nnapi._onnx.translator import Translator
+from nnapi._util.progress import status
 
 
 def export(
@@ -53,4 +54,5 @@ def export_with_summary(
         if is_decoder(translator, dims):
             stream = streaming(translator, dims, kind.extensions)
         sizes = [stream.first] if stream else sizes_of_model(translator, dims, kind.extensions)
-    return write_export(name, sizes, target, kind, stream)
+    with status("compiling and writing the export"):
+        return write_export(name, sizes, target, kind, stream)

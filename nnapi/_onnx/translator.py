@@ -26,6 +26,7 @@ from nnapi._onnx.stages.values import Datum
 from nnapi._onnx.support import check_support
 from nnapi._onnx.tensor import SMALL, STORED_AS, Tensor
 from nnapi._onnx.weights import WeightReader
+from nnapi._util.progress import status
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Translator:
             self.body, inputs, Keys(), PaddingEmitter(self.pool, extensions, is_whole=True)
         )
         try:
-            with self.lock:
+            with self.lock, status("converting the model to WebNN"):
                 draft.walk()
                 if draft.cuts:
                     raise _obstacle(draft.cuts[0])

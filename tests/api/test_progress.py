@@ -2,6 +2,7 @@ import io
 import sys
 import threading
 
+import onnx
 import pytest
 
 import nnapi
@@ -52,6 +53,20 @@ def test_a_long_build_shows_a_line_and_erases_it(build, monkeypatch):
     assert shown.startswith("\n")  # the line that the program was writing is kept
     assert shown.endswith("\x1b[2K")
     assert not is_drawing()
+
+
+def test_converting_and_exporting_a_model_are_announced(monkeypatch, tmp_path):
+    class Log(list):
+        def append(self, activity):
+            seen.append(activity)
+            super().append(activity)
+
+    seen = []
+    monkeypatch.setattr(progress, "_activities", Log())
+    monkeypatch.setattr(progress, "_owns_terminal", lambda: True)
+    text = '<ir_version: 8, opset_import: ["": 17]> m (float[1] x) => (float[1] y) { y = Neg(x) }'
+    nnapi.export(onnx.parser.parse_model(text), tmp_path)
+    assert seen[:2] == ["converting the model to WebNN", "compiling and writing the export"]
 
 
 def test_a_short_build_shows_nothing(build, monkeypatch):

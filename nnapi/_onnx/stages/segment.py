@@ -15,6 +15,7 @@ from nnapi._onnx.stages.draft import StageDraft
 from nnapi._onnx.stages.keys import Keys, numbers_at
 from nnapi._onnx.stages.stage import Stage
 from nnapi._onnx.stages.values import Values
+from nnapi._util.progress import status
 from nnapi._util.rounding import ceil_div
 
 GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
@@ -54,7 +55,7 @@ class Segment:
             if (atoms := _suits(entry.stage, values, self._patience)) is not None:
                 self.entries.move_to_end(entry)
                 return entry, atoms
-        with self.keys.forgetting_on_failure():
+        with self.keys.forgetting_on_failure(), status("converting the model to WebNN"):
             stage = self._build(values)
         return self.keep(stage, self.keys.key(values)), stage.unknowns.values
 
