@@ -43,13 +43,11 @@ class Converter:
         own, passed_on = _parameters(function), _parameters(attributes_of or function)
         self._function = function
         self._inputs = [it for it in own if it.kind < it.KEYWORD_ONLY]
-        kinds = [_without_none(it.annotation) for it in self._inputs]
-        self._readers = [_READERS[kind] for kind in kinds]
+        self._readers = [_READERS[_without_none(it.annotation)] for it in self._inputs]
         self._keywords = {
             it.name: it.annotation for it in (*passed_on, *own) if it.kind == it.KEYWORD_ONLY
         }
         self.attributes = frozenset([*self._keywords, *(it.name for it in self._inputs)])
-        self.value_inputs = [n for n, kind in enumerate(kinds) if kind not in (Tensor, MLOperand)]
 
     def __call__(
         self, b: Emitter, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any]
