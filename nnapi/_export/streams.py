@@ -1,16 +1,19 @@
 """A decoder's export: padded graphs that share one cache, for `model.stream()` in JavaScript.
 
-There is one for each limit on the new tokens of a step. runtime/stream-sizes.js reads what is said
-about them here.
+There is one for each limit on the new tokens of a step. A merged decoder has two: one for the
+branch of its first step, and one for the later steps. runtime/stream-sizes.js reads their sizes.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nnapi._errors import NotSupportedError
 from nnapi._export.sizes import Dims, Size, listed_sizes
-from nnapi._graph.data_types import Shape
+from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.graph import Graph, Value
 from nnapi._onnx.carry import CACHE_BRANCH, batch_axes, usual_carry
 from nnapi._onnx.padding import PaddingEmitter
@@ -20,10 +23,10 @@ from nnapi._onnx.stages.draft import StageDraft
 from nnapi._onnx.stages.keys import Keys
 from nnapi._onnx.stages.stage import Output, Stage
 from nnapi._onnx.stages.values import Datum, Varying
-from nnapi._onnx.translator import Translator
+from nnapi._onnx.translator import StaticGraph, Translator
 from nnapi.backends.browser._wire import Json
 
-CAPACITY = "capacity"  # as the name of a symbolic size
+CAPACITY, ENCODED = "capacity", "encoder_sequence_length"  # as the names of symbolic sizes
 
 _USUAL_CAPACITY, _USUAL_STEPS = 2048, (16, 128)
 _PAST, _NEW = 5, 2  # the lengths with which a graph is imported; its guards say what else it takes
@@ -54,39 +57,25 @@ def is_decoder(translator: Translator, dims: Dims) -> bool:
         size
         for name in carried
         for axis, size in enumerate(inputs[name].shape or ())
-        if isinstance(size, str) and (name, axis) not in batch
+        if isinstance(size, str) and (name, axis) not in batch and not _is_encoders(name)
     }
-    is_plain = CACHE_BRANCH not in inputs and all(it.shape for it in inputs.values())
-    return bool(lengths) and is_plain and isinstance(dims, Mapping) and lengths.isdisjoint(dims)
+    has_shapes = all(it.shape for it in inputs.values())
+    return bool(lengths) and has_shapes and isinstance(dims, Mapping) and lengths.isdisjoint(dims)
+
+
+def _is_encoders(name: str) -> bool:
+    """By optimum's names: the encoder's states, their mask, and the cross-attention cache."""
+    return name.startswith("encoder_") or ".encoder." in name
 
 
 def streaming(translator: Translator, dims: Dims, extensions: Collection[str]) -> Streaming:
-    decoder = _Decoder(translator, dims)
-    shapes = decoder.shapes(0, _NEW, _NEW, {})
-    first = translator.static_graph(shapes, extensions=extensions)
+    decoder = _Decoder(translator, dims, extensions)
+    first = decoder.first_step()
     caches = {name: first.outputs[output][0] for output, name in decoder.carry.items()}
-    room, graphs, sizes = decoder.capacity + decoder.steps[-1], [], []
-    for most in decoder.steps:
-        new = 1 if most == 1 else Varying(_NEW)
-        past, total = Varying(_PAST), Varying(_PAST + new)
-        values = {
-            name: Datum(shape, translator.inputs[name].data_type)
-            for name, shape in decoder.shapes(past, new, total, caches).items()
-        }
-        capacities = {past: room - most, new: most, total: room}
-        emitter = PaddingEmitter(translator.pool, extensions, is_whole=True)
-        keys = Keys(pads_shapes=True, carry=decoder.carry, in_place=True)
-        draft = StageDraft(translator.body, values, keys, emitter, capacities.__getitem__)
-        with translator.lock:
-            draft.walk()
-            _require(not draft.cuts, "it is not one graph")
-            stage = draft.finish({}, is_model=True)
-        _require(not stage.unknowns.pinned, "an operator needs the exact length")
-        _require(
-            stage.graph.in_place.keys() == decoder.carry.keys(), "its cache is not appended to"
-        )
-        graphs.append(stage.graph)
-        sizes.append(_described(draft, stage, values))
+    plans = [decoder.padded_step(most, caches) for most in decoder.steps]
+    if decoder.is_merged:
+        plans += [decoder.padded_step(most, {}) for most in decoder.steps]
+    graphs, sizes = zip(*plans, strict=True)
     described = {"carry": decoder.carry, "capacity": decoder.capacity, "sizes": sizes}
     return Streaming(Size(f"{_NEW} tokens", first), graphs, described)
 
@@ -102,23 +91,69 @@ def _require(condition: bool, problem: str) -> None:
 class _Decoder:
     """What each symbolic size stands for. The first input that is no cache is `[batch, new]`."""
 
-    def __init__(self, translator: Translator, dims: Dims) -> None:
-        self._inputs = inputs = translator.inputs
+    def __init__(self, translator: Translator, dims: Dims, extensions: Collection[str]) -> None:
+        self._translator, self._extensions = translator, extensions
+        self._inputs = inputs = {n: it for n, it in translator.inputs.items() if n != CACHE_BRANCH}
+        self.is_merged = CACHE_BRANCH in translator.inputs
         self.carry = usual_carry(inputs, translator.outputs)
         self._batch_axes = batch_axes(inputs, self.carry.values())
         tokens = [it.shape or () for name, it in inputs.items() if name not in self.carry.values()]
         _require(bool(tokens) and len(tokens[0]) > 1, "it takes no tokens")
         batch, self._new = tokens[0][:2]
         known = [it for it in (batch, self._new, CAPACITY) if isinstance(it, str)]
+        if any(map(_is_encoders, inputs)):
+            known.append(ENCODED)
+            if ENCODED not in dims:
+                how = f"with dims= or --dim {ENCODED}=SIZE"
+                raise TypeError(f"give the length of the encoder's output, {how}")
         for symbol in dims.keys() - known:
             raise TypeError(f"unknown symbolic size {symbol!r} (a stream has: {known})")
         chosen = partial(_positive_sizes, dims)
         self._rows, self.capacity = chosen(batch, [1])[-1], chosen(CAPACITY, [_USUAL_CAPACITY])[-1]
+        self._encoded, *others = chosen(ENCODED, [1])
+        if others:
+            raise TypeError(f"a stream is exported for one size of {ENCODED!r}")
         self.steps = sorted({1, *chosen(self._new, _USUAL_STEPS)} if self._new in known else {1})
         if self.capacity <= _PAST + _NEW:
             raise TypeError(f"the capacity must be more than {_PAST + _NEW}")
 
-    def shapes(
+    def first_step(self) -> StaticGraph:
+        """For a short prompt, with no padding."""
+        shapes, branch = self._shapes(0, _NEW, _NEW, {}), self._branch(False)
+        static = self._translator.static_graph(shapes, branch, self._extensions)
+        return replace(static, inputs={name: static.inputs[name] for name in self._inputs})
+
+    def padded_step(self, most: int, caches: Mapping[str, Shape]) -> tuple[Graph, Json]:
+        """For up to `most` new tokens. With no `caches`, it is for the first step alone."""
+        translator, room = self._translator, self.capacity + self.steps[-1]
+        new = 1 if most == 1 else Varying(_NEW)
+        past, total = (Varying(_PAST), Varying(_PAST + new)) if caches else (0, new)
+        values = {
+            name: Datum(shape, self._inputs[name].data_type)
+            for name, shape in self._shapes(past, new, total, caches).items()
+        }
+        branch = {n: Datum.of(it, decides=True) for n, it in self._branch(bool(caches)).items()}
+        capacities = {past: room - most, total: room, new: most}
+        emitter = PaddingEmitter(translator.pool, self._extensions, is_whole=True)
+        keys = Keys(pads_shapes=True, carry=self.carry, in_place=True)
+        draft = StageDraft(translator.body, values | branch, keys, emitter, capacities.__getitem__)
+        with translator.lock:
+            draft.walk()
+            _require(not draft.cuts, "it is not one graph")
+            stage = draft.finish({}, is_model=True)
+        _require(not stage.unknowns.pinned, "an operator needs the exact length")
+        growing = {it for it in self.carry if caches and not _is_encoders(it)}
+        _require(stage.graph.in_place.keys() == growing, "its cache is not appended to")
+        when = {"isFirst": not caches} if self.is_merged else {}
+        return stage.graph, _described(draft, stage, values) | when
+
+    def _branch(self, has_past: bool) -> dict[str, Array]:
+        if not self.is_merged:
+            return {}
+        spec = self._translator.inputs[CACHE_BRANCH]
+        return {CACHE_BRANCH: np.full([1] * len(spec.shape or ()), has_past, spec.data_type)}
+
+    def _shapes(
         self, past: int, new: int, total: int, caches: Mapping[str, Shape]
     ) -> dict[str, Shape]:
         """A cache grows along its first symbolic axis. Its other sizes are those in `caches`."""
@@ -128,6 +163,8 @@ class _Decoder:
             for axis, size in enumerate(spec.shape or ()):
                 if isinstance(size, int) or (name, axis) in self._batch_axes:
                     sizes.append(size if isinstance(size, int) else self._rows)
+                elif _is_encoders(name):
+                    sizes.append(caches[name][axis] if name in caches else self._encoded)
                 elif name not in self.carry.values():
                     sizes.append(new if size == self._new else total)
                 else:
@@ -159,6 +196,7 @@ def _described(draft: StageDraft, stage: Stage, values: Mapping[str, Datum]) -> 
         "outputs": [_tensor(name, it.shape, it.data_type) for name, it in outputs.items()],
         "fed": [stored(name.removeprefix(WITH_ROOM), it) for name, it in graph.inputs.items()],
         "computed": [stored(name, it) for name, it in graph.outputs.items()],
+        "appended": list(graph.in_place),
         "bounds": [
             bound.described() | {"sizes": _sizes(bound.sizes), "shape": _sizes(shape)}
             for bound, shape in stage.bounds

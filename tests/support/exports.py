@@ -27,6 +27,12 @@ def encoder(vocabulary=50, width=72):
     )
 
 
+def small_dims(model, capacity, new):
+    """For the stream of one of support.decoders."""
+    encoded = {"encoder_sequence_length": 30} if "encoder_hidden_states" in model.inputs else {}
+    return {"capacity": capacity, model.inputs["input_ids"].shape[1]: new, **encoded}
+
+
 def tokens(length):
     return {"ids": integers(0, 50, 1, length)}
 

@@ -45,6 +45,8 @@
  * @property {(Unknown | {function: string, operands: Count[]})[]} [atoms]
  * @property {[relation: string, toZero: Count, answer: boolean][]} [guards] What the plan assumes.
  * @property {Table[]} [tables] Inputs that follow from the shapes.
+ * @property {string[]} [appended] The outputs that a plan may write over their carried inputs.
+ * @property {boolean} [isFirst] Of a merged decoder: whether it is for the first step or the rest.
  */
 
 /**

@@ -6,7 +6,7 @@ import pytest
 import nnapi
 from support.browser import in_node
 from support.decoders import DECODERS, Loop, assert_close, decoder, steps
-from support.exports import LOAD
+from support.exports import LOAD, small_dims
 from support.onnx_models import normal, parse
 
 FOLLOW = f"""{LOAD}
@@ -28,11 +28,11 @@ FOLLOW = f"""{LOAD}
     return {{ outputs, errors, other: await other.run(inputs[1]) }};"""
 
 
-@pytest.mark.parametrize("name", DECODERS[:3])
-def test_a_decoder(load, tmp_path, name):
-    new = load(name).inputs["input_ids"].shape[1]
-    nnapi.export(decoder(name), tmp_path / "out", {"capacity": 12, new: 8})
-    inputs = list(steps(load(name).stream().inputs, [5, 1, 1, 4, 1, 1]))
+@pytest.mark.parametrize("name", DECODERS)
+def test_a_decoder(wasm, tmp_path, name):
+    model = nnapi.load_onnx(decoder(name), wasm)
+    nnapi.export(model, tmp_path / "out", small_dims(model, capacity=12, new=8))
+    inputs = list(steps(model.stream().inputs, [5, 1, 1, 4, 1, 1]))
     result, reference = in_node(tmp_path / "out", FOLLOW, inputs=inputs), Loop(name)
     *outputs, too_long = result["outputs"]
     for each, actual in zip(inputs, outputs, strict=False):
@@ -42,6 +42,11 @@ def test_a_decoder(load, tmp_path, name):
     assert "index 32, out of range" in result["errors"][1]
     assert 'not exported for a step of "input_ids" [5,1]' in result["errors"][-2]
     assert result["errors"][-1] == "InvalidStateError: the stream was destroyed"
+
+
+def test_an_encoder_decoder_needs_the_encoders_length(tmp_path):
+    with pytest.raises(TypeError, match="--dim encoder_sequence_length=SIZE"):
+        nnapi.export(decoder("whisper-merged"), tmp_path / "out")
 
 
 def test_recurrent_state(tmp_path):
