@@ -70,7 +70,7 @@ def main():
     parser.add_argument("--raw", action="store_true", help="continue the prompt, with no template")
     parser.add_argument("--tokenizer", help="its folder or repository; by default the model's")
     parser.add_argument("--backend", default="auto")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if arguments.tokens < 1:
         parser.error("--tokens must be at least 1")
     home = arguments.tokenizer or home_of(arguments.model)

@@ -1,9 +1,12 @@
 import classify
 import embed
-import generate
+import soundfile
+import speak
+import transcribe
 from PIL import Image
 from skimage.data import chelsea
 
+import nnapi
 from support.processes import python
 
 
@@ -20,7 +23,9 @@ def test_embed_finds_the_sentences_that_mean_the_same(backend_context):
     assert cat @ kitten > 0.5 > 0.2 > cat @ stocks
 
 
-def test_generate_gives_the_same_text_on_every_backend(backend_context):
-    # The continuation is that of the transformers library, decoding greedily.
-    expected = "The best way to learn about the game is to play"
-    assert generate.complete(backend_context, "The best way to learn", 6) == expected
+def test_whisper_hears_what_piper_says(tmp_path):
+    with nnapi.create_context("wasm") as context:
+        soundfile.write(tmp_path / "hello.wav", *speak.speak(context, speak.PHONEMES, seed=0))
+        samples = transcribe.read_audio(tmp_path / "hello.wav")
+        text = "".join(transcribe.Whisper(context).transcribe(samples))
+    assert text.endswith("This voice runs anywhere.")
