@@ -11,7 +11,7 @@ import onnxruntime
 
 _TESTS = Path(__file__).parent.parent
 DECODERS = ("llama-optimum", "llama-dynamo", "llama-genai-4bit", "whisper-merged")
-_EMPTY = {"llama-genai-4bit": (2, 0, 16)}  # after the batch
+_EMPTY = {"llama-genai-4bit": (2, 0, 16), "tiny": (2, 0, 32)}  # after the batch
 
 
 def decoder(name):
