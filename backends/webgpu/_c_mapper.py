@@ -33,7 +33,8 @@ class CMapper:
         self._callback = _Callback(self._statuses.append)
         fields = dict(ffi.typeof(lib.wgpuBufferMapAsync).args[-1].fields)
         address = ctypes.cast(self._callback, ctypes.c_void_p).value
-        self._request = {
+        # cffi does not clear a struct that it passes by value, and Dawn aborts on a stray pointer.
+        self._request = dict.fromkeys(fields, ffi.NULL) | {
             "mode": lib.WGPUCallbackMode_AllowProcessEvents,
             "callback": ffi.cast(fields["callback"].type, address),
         }

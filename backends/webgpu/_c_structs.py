@@ -19,7 +19,7 @@ class Structs:
         self._kept: list[object] = []
 
     def argument(self, function: Any, position: int, value: Any) -> Any:
-        """A dict is a struct, with zeros for the fields left out. A list is an array."""
+        """A dict is a struct, and a list an array. Behind a pointer, fields left out are zeros."""
         return self._convert(self._ffi.typeof(function).args[position], value)
 
     def _convert(self, ctype: Any, value: Any) -> Any:

@@ -66,7 +66,8 @@ def _request_device(adapter: wgpu.GPUAdapter, features: list[int]) -> Handle:
         "deviceLostCallbackInfo": {"callback": lambda *_: None},  # the default one aborts
         "uncapturedErrorCallbackInfo": {"callback": _report_error},
     }
-    callback = {"mode": lib.WGPUCallbackMode_AllowSpontaneous, "callback": answer}
+    callback = dict.fromkeys(("nextInChain", "userdata1", "userdata2"), ffi.NULL)  # passed by value
+    callback |= {"mode": lib.WGPUCallbackMode_AllowSpontaneous, "callback": answer}
     request(  # wgpu-native answers before it returns
         adapter._internal,
         _device_structs.argument(request, 1, descriptor),
