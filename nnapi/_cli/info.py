@@ -69,7 +69,7 @@ def _describe_dawn() -> dict[str, Any]:
     try:
         with _without_stderr(), create_context("webgpu", variant="dawn") as context:
             return {"available": True, **context.info}
-    except NotSupportedError as reason:
+    except (NotSupportedError, TypeError) as reason:  # NNAPI_ADAPTER may name one that Dawn lacks
         return {"available": False, "reason": str(reason)}
 
 
