@@ -76,8 +76,8 @@ def test_a_failed_step_leaves_the_state_as_it_was(load, name):
     *_, too_long = steps(stream.inputs, [6, 3])
     with pytest.raises(ValueError, match="9 long, past the stream's capacity of 8"):
         stream.run(too_long)
-    with pytest.raises(TypeError, match="index 32, out of range"):
-        stream.run(last | {"input_ids": [[32]]})
+    with pytest.raises(TypeError, match="index 99, out of range"):
+        stream.run(last | {"input_ids": [[99]]})
     with pytest.raises(TypeError, match="missing input"):
         stream.run({})
     with pytest.raises(TypeError, match="does not take these inputs"):

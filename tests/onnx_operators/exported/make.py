@@ -45,8 +45,13 @@ def save(model, name):
     onnx.save(model, HERE / name)
 
 
-def small_llama():
-    sizes = {"hidden_size": 64, "intermediate_size": 64, "vocab_size": 32, "num_hidden_layers": 2}
+def small_llama(words=32):
+    sizes = {
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "vocab_size": words,
+        "num_hidden_layers": 2,
+    }
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 32}
     config = transformers.LlamaConfig(
         **sizes, **heads, tie_word_embeddings=True, initializer_range=0.2, use_cache=False
@@ -71,7 +76,8 @@ def llama():
 
 def genai():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        small_llama().save_pretrained("source")
+        # The builder takes the first layer with as many outputs as there are words for the head.
+        small_llama(words=40).save_pretrained("source")
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             "HuggingFaceTB/SmolLM2-135M-Instruct"
         )
