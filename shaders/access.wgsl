@@ -43,9 +43,11 @@ fn load4_{{ name }}(index: u32, stride: u32) -> array<{{ value }}, 4> {
 #if wide
     let bits = {{ name }}[in_{{ name }}(index) / 4u];
 #endif
-    return array(
+    return array<{{ value }}, 4>(
 #for lane in range(4)
-#if wide and bytes == 2
+#if wide and name in halves
+        unpacked_quad(bits)[{{ lane }}],
+#elif wide and bytes == 2
         decode_{{ type }}(bits[{{ lane // 2 }}] >> {{ lane % 2 * 16 }}u),
 #elif wide
         decode_{{ type }}(bits[{{ lane }}]),
@@ -58,9 +60,12 @@ fn load4_{{ name }}(index: u32, stride: u32) -> array<{{ value }}, 4> {
 #endmacro
 
 // `store(index, value)`, or if wide `store4(index, values)`. 64-bit outputs cannot be wide.
-#macro output(type, wide=false)
+// A kernel's further outputs cannot be wide either, and have their binding's number as a suffix.
+#macro output(type, wide=false, number=1)
+#set suffix = number if number > 1 else ""
+#set name = "output" ~ suffix
 #do may_be_half("output") if type == "float32" and wide
-#set type = "float16" if "output" in halves else type
+#set type = "float16" if name in halves else type
 #set bytes = BYTES[type]
 #set value = compute_type(type)
 #if wide
@@ -81,20 +86,20 @@ fn store4(index: u32, values: array<{{ value }}, 4>) {
 #endif
 }
 #elif bytes < 4
-{{ declare(1, "output", "read_write", "atomic<u32>") }}
+{{ declare(number, name, "read_write", "atomic<u32>") }}
 
 // The rest of the word belongs to other invocations, or to other steps.
-fn store(index: u32, value: {{ value }}) {
-    let at = in_output(index);
+fn store{{ suffix }}(index: u32, value: {{ value }}) {
+    let at = in_{{ name }}(index);
     let shift = at * {{ 8 * bytes }}u % 32u;
-    atomicAnd(&output[at / {{ 4 // bytes }}u], ~({{ 256 ** bytes - 1 }}u << shift));
-    atomicOr(&output[at / {{ 4 // bytes }}u], encode_{{ type }}(value) << shift);
+    atomicAnd(&{{ name }}[at / {{ 4 // bytes }}u], ~({{ 256 ** bytes - 1 }}u << shift));
+    atomicOr(&{{ name }}[at / {{ 4 // bytes }}u], encode_{{ type }}(value) << shift);
 }
 #else
-{{ declare(1, "output", "read_write", "vec2u" if bytes == 8 else "u32") }}
+{{ declare(number, name, "read_write", "vec2u" if bytes == 8 else "u32") }}
 
-fn store(index: u32, value: {{ value }}) {
-    output[in_output(index)] = encode_{{ type }}(value);
+fn store{{ suffix }}(index: u32, value: {{ value }}) {
+    {{ name }}[in_{{ name }}(index)] = encode_{{ type }}(value);
 }
 #endif
 #endmacro
@@ -120,7 +125,7 @@ fn quad_{{ name }}(index: u32, stride: u32, count: u32) -> vec4f {
 // With a `range_binding`, the kernel also finds the range of what it stores.
 #macro quad_output(wide)
 #do may_be_half("output") if wide
-#set element = "vec2u" if "output" in halves else "vec4f" if wide else "f32"
+#set element = "vec4h" if "output" in halves else "vec4f" if wide else "f32"
 {{ declare(1, "output", "read_write", element) }}
 #if range_binding is defined
 #include "range.wgsl"
@@ -132,7 +137,7 @@ fn store_quad(index: u32, count: u32, values: vec4f) {
 #endif
 #if "output" in halves
 #do enable("f16")
-    output[in_output(index) / 4u] = packed_quad(values);
+    output[in_output(index) / 4u] = vec4h(values);
 #elif wide
     output[in_output(index) / 4u] = values;
 #else

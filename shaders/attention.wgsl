@@ -64,21 +64,6 @@ fn stage_{{ name }}(local: u32) {
 }
 #endfor
 
-fn addends_at(mask_row: u32, key: u32) -> vec4f {
-    if (p.has_mask == 1u) & (key < p.key_count) {
-        return quad_mask(mask_row + key, 1u, p.key_count - key);
-    }
-    return vec4f();
-}
-
-fn scores_of(products: vec4f, addends: vec4f, key: u32, visible: u32) -> vec4f {
-    return vec4f(
-#for lane in range(4)
-        score_of(products[{{ lane }}], addends[{{ lane }}], key + {{ lane }}u < visible),
-#endfor
-    );
-}
-
 fn run(group: u32, local: u32) {
     let groups_per_head = (p.query_count + QUERIES - 1u) / QUERIES;
     let head = vec2u(group / groups_per_head / p.heads, group / groups_per_head % p.heads);

@@ -1,7 +1,7 @@
 // Attention for a few queries, as in decoding, for which the time goes in reading keys and values.
 //
-// A workgroup takes one query and one split of the keys, a block at a time. To score a block, an
-// invocation takes one key. To add up the values, it takes one quad of them for a slice of the
+// A workgroup takes one query and one split of the keys, a block at a time. To score a block, four
+// invocations share each key. To add up the values, one takes a quad of them for a slice of the
 // keys. With several splits, attention_merge.wgsl finishes the work.
 
 #include "attention_operands.wgsl"
@@ -9,14 +9,18 @@
 
 {{ access.quad_output(wide or is_split) }}
 
-#set key_quads = range(ceil_div(width, 4))
+#set key_quads = ceil_div(width, 4)
 #set value_quads = ceil_div(value_width, 4)
-#set slices = [WORKGROUP_SIZE // value_quads, 16] | min
+#set slices = [invocations // value_quads, 16] | min
+const INVOCATIONS = {{ invocations }}u;
 const VALUE_QUADS = {{ value_quads }}u;
 const SLICES = {{ slices }}u;
 
 var<workgroup> highest: atomic<u32>;
-var<workgroup> weights: array<f32, INVOCATIONS>;
+var<workgroup> furthest: atomic<u32>;
+var<workgroup> shared_end: u32;
+var<workgroup> products: array<f32, 4u * INVOCATIONS>;
+var<workgroup> scores: array<f32, INVOCATIONS>;
 var<workgroup> sums: array<vec4f, INVOCATIONS>;
 var<workgroup> totals: array<f32, SLICES>;
 
@@ -31,12 +35,43 @@ fn score_at(rank: u32) -> f32 {
     return bitcast<f32>(select(~bits, bits & ~SIGN, bits >= SIGN));
 }
 
-fn product_of(query_start: u32, key_start: u32) -> f32 {
-    var products = vec4f();
-#for q in key_quads
-    products += queries_at(query_start, {{ 4 * q }}u) * keys_at(key_start, {{ 4 * q }}u);
+// Over every fourth quad, from that one on.
+fn part_of_product(query_start: u32, key_start: u32, first_quad: u32) -> f32 {
+    var sum = 0.0f;
+#for q in range(0, key_quads, 4)
+    if {{ "true" if q + 4 <= key_quads else "first_quad < %du" % (key_quads - q) }} {
+        let column = 4u * (first_quad + {{ q }}u);
+        sum = dot_onto(sum, queries_at(query_start, column), keys_at(key_start, column));
+    }
 #endfor
-    return (products.x + products.y) + (products.z + products.w);
+    return sum;
+}
+
+// A padded cache ends in keys that the mask puts at -inf, and they need not be read.
+fn end_of_seen(mask_row: u32, start: u32, end: u32, local: u32) -> u32 {
+    if p.has_mask == 0u {
+        return end;
+    }
+    var own_end = start;
+    for (var key = start + local; key < end; key += 2u * INVOCATIONS) {
+        let pair = min(vec2u(key, key + INVOCATIONS), vec2u(end - 1u));
+        let addends = vec2f(addend_of(mask_row, pair.x), addend_of(mask_row, pair.y));
+        let seen = select(pair + 1u, vec2u(), bitcast<vec2u>(addends) == vec2u(SIGN | INFINITY));
+        own_end = max(own_end, max(seen.x, seen.y));
+    }
+    atomicMax(&furthest, own_end);
+    workgroupBarrier();
+    if local == 0u {
+        shared_end = atomicLoad(&furthest);
+    }
+    return workgroupUniformLoad(&shared_end);
+}
+
+fn addend_of(mask_row: u32, key: u32) -> f32 {
+    if p.has_mask == 1u {
+        return quad_mask(mask_row + key, 1u, 1u).x;
+    }
+    return 0.0f;
 }
 
 fn run(group: u32, local: u32) {
@@ -49,33 +84,43 @@ fn run(group: u32, local: u32) {
         return;
     }
     let key_head = vec2u(head.x, head.y / p.heads_per_key);
-    let end = min((split + 1u) * p.keys_per_split, visible_to(row));
+    let query_start = row_start(p.query_strides, head, row);
+    let mask_row = row_start(p.mask_strides, head, row);
     let slice = local / VALUE_QUADS;
     let column = local % VALUE_QUADS * 4u;
 
-    atomicStore(&highest, 0u);
+    if local == 0u {
+        atomicStore(&highest, 0u);
+        atomicStore(&furthest, 0u);
+    }
     workgroupBarrier();
+    let begin = split * p.keys_per_split;
+    let end = end_of_seen(mask_row, begin, min(begin + p.keys_per_split, visible_to(row)), local);
     var sum = vec4f();
     var total = 0.0f;
     var peak = LOWEST_PEAK;
-    for (var block = split * p.keys_per_split; block < end; block += INVOCATIONS) {
-        let key = min(block + local, end - 1u);
-        var addend = 0.0f;
-        if p.has_mask == 1u {
-            addend = quad_mask(row_start(p.mask_strides, head, row) + key, 1u, 1u).x;
-        }
-        let query_start = row_start(p.query_strides, head, row);
-        let product = product_of(query_start, row_start(p.key_strides, key_head, key));
+    for (var block = begin; block < end; block += INVOCATIONS) {
+        let addend = addend_of(mask_row, min(block + local, end - 1u));
+#for i in range(4)
+        let key{{ i }} = min(block + (local + {{ i }}u * INVOCATIONS) / 4u, end - 1u);
+        let key_start{{ i }} = row_start(p.key_strides, key_head, key{{ i }});
+        let part{{ i }} = part_of_product(query_start, key_start{{ i }}, local % 4u);
+#endfor
+#for i in range(4)
+        products[local + {{ i }}u * INVOCATIONS] = part{{ i }};
+#endfor
+        workgroupBarrier();
+
+        let at = 4u * local;
+        let product = products[at] + products[at + 1u] + products[at + 2u] + products[at + 3u];
         let score = score_of(product, addend, block + local < end);
+        scores[local] = score;
         atomicMax(&highest, rank_of(score));
         workgroupBarrier();
 
         let new_peak = score_at(atomicLoad(&highest));
         let fade = fade_to(new_peak, peak);
         peak = new_peak;
-        weights[local] = weight_of(score, peak);
-        workgroupBarrier();
-
         sum *= fade;
         total *= fade;
         let keys_left = select(0u, min(end - block, INVOCATIONS), slice < SLICES);
@@ -87,8 +132,9 @@ fn run(group: u32, local: u32) {
 #endfor
 #for i in range(8)
             if first + {{ i }}u * SLICES < keys_left {
-                total += weights[at{{ i }}];
-                sum += for_sums(weights[at{{ i }}]) * value{{ i }};
+                let weight = weight_of(scores[at{{ i }}], peak);
+                total += weight;
+                sum += for_sums(weight) * value{{ i }};
             }
 #endfor
         }

@@ -33,3 +33,18 @@ fn score_of(product: f32, addend: f32, is_visible: bool) -> f32 {
     let score = select(fma(product, p.scale, addend), addend, is_hidden);
     return select(float_from_bits(SIGN | INFINITY), score, is_visible);
 }
+
+fn addends_at(mask_row: u32, key: u32) -> vec4f {
+    if (p.has_mask == 1u) & (key < p.key_count) {
+        return quad_mask(mask_row + key, 1u, p.key_count - key);
+    }
+    return vec4f();
+}
+
+fn scores_of(products: vec4f, addends: vec4f, key: u32, visible: u32) -> vec4f {
+    return vec4f(
+#for lane in range(4)
+        score_of(products[{{ lane }}], addends[{{ lane }}], key + {{ lane }}u < visible),
+#endfor
+    );
+}

@@ -29,8 +29,10 @@ fn store_quad(index: u32, count: u32, values: vec4f) {
 #endif
 }
 #endif
+#if is_pair is not defined
 {{ access.quad_input(2, "bias", wide_output) }}
 {{ access.quad_input(3, "addend", wide_output) }}
+#endif
 #if has_factors
 // Laid out as the bias is. Only float16 weights have them, and those leave this binding free.
 #do parameters(factor_strides="vec4u")
@@ -63,19 +65,27 @@ fn bias_at(batch: vec2u, column: u32) -> vec4f {
     return vec4f();
 }
 
-fn addend_at(batch: vec2u, row: u32, column: u32) -> vec4f {
+// Still as it is in memory, since converting it would wait for the load.
+alias Addend = {{ "vec2u" if "addend" in halves else "vec4f" }};
+
+fn addend_at(batch: vec2u, row: u32, column: u32) -> Addend {
     if (p.has_addend == 1u) & (row < p.rows) & (column < p.columns) {
         let at = row_start(p.addend_strides, batch, row) + column;
+#if "addend" in halves
+        return addend[in_addend(at) / 4u];
+#else
         return quad_addend(at, 1u, p.columns - column);
+#endif
     }
-    return vec4f();
+    return Addend();
 }
 
 // `shift` moves the whole output, to give each split of the inner dimension a place of its own.
 fn store_result(
-    batch: vec2u, row: u32, column: u32, shift: u32, product: vec4f, bias: vec4f, addend: vec4f
+    batch: vec2u, row: u32, column: u32, shift: u32, product: vec4f, bias: vec4f, loaded: Addend
 ) {
     if (row < p.rows) & (column < p.columns) {
+        let addend = {{ "unpacked_quad(loaded)" if "addend" in halves else "loaded" }};
         var scales = vec4f(p.scale);
 #if has_factors
         let at = row_start(p.factor_strides, batch, 0u) + column;

@@ -11,7 +11,7 @@ fn four_zeros() -> Four {
 }
 
 fn fetch_a(row: Row, k: u32, end: u32) -> Fetched {
-#if reads_eights
+#if reads_chunks
     var eight = vec4u();
     let element = element_at(row, column_of(k));
     if element.exists & (k < end) {

@@ -18,7 +18,16 @@ fn prepare() {
 }
 
 fn fetch_a(row: Row, k: u32, end: u32) -> Fetched {
+#if reads_chunks
+    var codes = vec4u(four_zeros());
+    let element = element_at(row, column_of(k));
+    if element.exists & (k < end) {
+        codes = a[in_a(element.index) / 16u];
+    }
+    return Fetched(codes.x, codes.y, codes.z, codes.w);
+#else
     return Fetched({% for i in range(4) %}four_of_a(row, k + {{ 4 * i }}u, end), {% endfor %});
+#endif
 }
 
 fn words_of(fetched: Fetched) -> Quad {

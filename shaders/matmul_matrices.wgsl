@@ -8,21 +8,20 @@
 #set terms = 16 if coding else 8
 #set run = terms
 #set rounds_to_half = not coding
-#set copies_b = "b" in halves and b_in_eights and 8 * tile.chunks <= tile.columns
+#set copies_b = "b" in halves and b_in_chunks and 8 * tile.chunks <= tile.columns
 #include "matmul_operands.wgsl"
-#do parameters(grid="vec4u")
-#do enable("f16", "subgroups", "chromium_experimental_subgroup_matrix")
-#do enable("subgroup_size_control") if shape.size_varies
+#set subgroups = tile.down * tile.across
+#include "matrices.wgsl"
+// Tiles across the columns, down the rows, and through the batches; then splits.
+#do parameters(grid="vec4u", inner_per_split="u32", split_stride="u32")
 
-#set invocations = tile.down * tile.across * shape.subgroup_size
+#set invocations = subgroups * shape.subgroup_size
 #set a_fetches = range(ceil_div(tile.rows * tile.chunks, invocations))
 #set own_rows = range(tile.rows // tile.down // shape.m)
 #set own_columns = range(tile.columns // tile.across // shape.n)
 // A matrix starts at an element of the array, so a chunk that two of them share takes two.
 #set parts = [terms // shape.k, 1] | max
 
-const SUBGROUP_SIZE = {{ shape.subgroup_size }}u;
-const INVOCATIONS = {{ invocations }}u;
 const ROWS = {{ tile.rows }}u;
 const COLUMNS = {{ tile.columns }}u;
 const CHUNKS = {{ tile.chunks }}u;
@@ -33,10 +32,6 @@ const B_START = ROWS * PITCH;
 const OWN_ROWS = ROWS / {{ tile.down }}u;
 const OWN_COLUMNS = COLUMNS / {{ tile.across }}u;
 const OWN_QUADS = OWN_COLUMNS / 4u;
-
-alias Left = subgroup_matrix_left<{{ "i8" if coding else "f16" }}, {{ shape.k }}, {{ shape.m }}>;
-alias Right = subgroup_matrix_right<{{ "i8" if coding else "f16" }}, {{ shape.n }}, {{ shape.k }}>;
-alias Sums = subgroup_matrix_result<{{ "i32" if coding else "f32" }}, {{ shape.n }}, {{ shape.m }}>;
 
 var<workgroup> staged: array<vec{{ 4 // parts }}u, {{ tile.workgroup_bytes(shape) // 16 * parts }}>;
 
@@ -64,13 +59,13 @@ fn a_line(local: u32, fetch: u32) -> u32 {
     return local / CHUNKS + fetch * (INVOCATIONS / CHUNKS);
 }
 
-fn fetch(local: u32, first: u32) {
+fn fetch(local: u32, first: u32, end: u32) {
     if {{ has_fetch }} {
 #for i in a_fetches
-        next_a[{{ i }}] = fetch_a(a_rows[{{ i }}], first + local % CHUNKS * CHUNK_TERMS, p.inner);
+        next_a[{{ i }}] = fetch_a(a_rows[{{ i }}], first + local % CHUNKS * CHUNK_TERMS, end);
 #endfor
     }
-    fetch_b(local, first);
+    fetch_b(local, first, end);
 }
 
 fn put_fetched(local: u32, first: u32) {
@@ -79,7 +74,7 @@ fn put_fetched(local: u32, first: u32) {
         put(a_line(local, {{ i }}u) * PITCH + local % CHUNKS, words_of(next_a[{{ i }}]));
 #endfor
     }
-    put_b(local, B_START, first);
+    put_b(local, first);
 }
 
 fn a_matrix(row: u32, k: u32) -> Left {
@@ -87,24 +82,16 @@ fn a_matrix(row: u32, k: u32) -> Left {
     return subgroupMatrixLoad<Left, row_major>(&staged, at, PITCH * PARTS);
 }
 
-#set sizing = "@subgroup_size(SUBGROUP_SIZE) " if shape.size_varies else ""
-@compute @workgroup_size(INVOCATIONS) {{ sizing }}fn main(
-    @builtin(workgroup_id) id: vec3u,
-    @builtin(num_workgroups) grid: vec3u,
-    @builtin(subgroup_id) subgroup: u32,
-    @builtin(subgroup_invocation_id) lane: u32,
-) {
-    run(id.y * grid.x + id.x, subgroup, lane);
-    after_run(subgroup * SUBGROUP_SIZE + lane);
-}
-
 fn run(group: u32, subgroup: u32, lane: u32) {
     let first_column = group % p.grid.x * COLUMNS;
     let first_row = group / p.grid.x % p.grid.y * ROWS;
-    let batch = batch_of(group / p.grid.x / p.grid.y);
-    if batch.x >= p.batches.x {
+    let batch = batch_of(group / p.grid.x / p.grid.y % p.grid.z);
+    let split = group / p.grid.x / p.grid.y / p.grid.z;
+    if split >= p.grid.w {
         return;
     }
+    let begin = split * p.inner_per_split;
+    let end = min(begin + p.inner_per_split, p.inner);
     let local = subgroup * SUBGROUP_SIZE + lane;
     let own_row = subgroup / {{ tile.across }}u % {{ tile.down }}u * OWN_ROWS;
     let own_column = subgroup % {{ tile.across }}u * OWN_COLUMNS;
@@ -119,15 +106,15 @@ fn run(group: u32, subgroup: u32, lane: u32) {
     var sums{{ r }}_{{ c }} = Sums();
 #endfor
 #endfor
-    fetch(local, 0u);
-    for (var k = 0u; k < p.inner; k += CHUNKS * CHUNK_TERMS) {
+    fetch(local, begin, end);
+    for (var k = begin; k < end; k += CHUNKS * CHUNK_TERMS) {
         put_fetched(local, k);
         workgroupBarrier();
-        fetch(local, k + CHUNKS * CHUNK_TERMS);
+        fetch(local, k + CHUNKS * CHUNK_TERMS, end);
 #for step in range(0, tile.chunks * terms, shape.k)
         {
 #for c in own_columns
-            let b{{ c }} = b_matrix(B_START, {{ step }}u, own_column + {{ c * shape.n }}u);
+            let b{{ c }} = b_matrix({{ step }}u, own_column + {{ c * shape.n }}u);
 #endfor
 #for r in own_rows
             let a{{ r }} = a_matrix(own_row + {{ r * shape.m }}u, {{ step }}u);
@@ -141,21 +128,22 @@ fn run(group: u32, subgroup: u32, lane: u32) {
         workgroupBarrier();
     }
 
-    // The sums reach the epilogue through workgroup memory, a row of matrices at a time.
+    // The sums reach the epilogue through workgroup memory, a row of matrices in each turn, while
+    // the addends of the next turn are on their way.
 #set quads = range(shape.m * tile.columns // tile.across // 4 // shape.subgroup_size)
-    let own_start = subgroup * {{ shape.m }}u * (OWN_QUADS + 1u);
-    for (var turn = 0u; turn < {{ own_rows | length }}u; turn++) {
-#for i in quads
-        let line{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) / OWN_QUADS;
-        let quad{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) % OWN_QUADS;
-        let row{{ i }} = first_row + own_row + turn * {{ shape.m }}u + line{{ i }};
-        let column{{ i }} = first_column + own_column + 4u * quad{{ i }};
-        let addend{{ i }} = addend_at(batch, row{{ i }}, column{{ i }});
-#endfor
 #set strips = [tile.columns // tile.across // 4 // shape.subgroup_size, 1] | max
-#for i in range(strips)
-        let bias{{ i }} = bias_at(batch, column{{ i }});
+    let own_start = subgroup * {{ shape.m }}u * (OWN_QUADS + 1u);
+#for i in quads
+    let line{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) / OWN_QUADS;
+    let quad{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) % OWN_QUADS;
+    let column{{ i }} = first_column + own_column + 4u * quad{{ i }};
+    var next_addend{{ i }} = addend_at(batch, first_row + own_row + line{{ i }}, column{{ i }});
 #endfor
+#for i in range(strips)
+    let bias{{ i }} = bias_at(batch, column{{ i }});
+#endfor
+    for (var turn = 0u; turn < {{ own_rows | length }}u; turn++) {
+        let top = first_row + own_row + turn * {{ shape.m }}u;
         workgroupBarrier();
 #for r in own_rows
         if turn == {{ r }}u {
@@ -167,10 +155,20 @@ fn run(group: u32, subgroup: u32, lane: u32) {
 #endfor
         workgroupBarrier();
 #for i in quads
+        let addend{{ i }} = next_addend{{ i }};
+#endfor
+        if (p.has_addend == 1u) & (turn + 1u < {{ own_rows | length }}u) {
+#for i in quads
+            next_addend{{ i }} = addend_at(batch, top + {{ shape.m }}u + line{{ i }}, column{{ i }});
+#endfor
+        }
+#for i in quads
         let sum{{ i }} = chunk_at(own_start + line{{ i }} * (OWN_QUADS + 1u) + quad{{ i }});
         let product{{ i }} = product_of(batch, column{{ i }}, bitcast<Quad>(sum{{ i }}));
-        store_result(batch, row{{ i }}, column{{ i }}, 0u, product{{ i }},
-            bias{{ i % strips }}, addend{{ i }});
+#endfor
+#for i in quads
+        store_result(batch, top + line{{ i }}, column{{ i }}, split * p.split_stride,
+            product{{ i }}, bias{{ i % strips }}, addend{{ i }});
 #endfor
     }
 }

@@ -8,10 +8,11 @@
 
 #set reads_codes = coding and coding.is_stored
 #set rounds_to_half = rounds_to_half is defined and rounds_to_half
-#set reads_eights = rounds_to_half and "a" in halves and a_in_eights
+// Whether 16 bytes of A are one load.
+#set reads_chunks = a_in_chunks is defined and a_in_chunks and ("a" in halves or reads_codes)
 #do may_be_half("a") if wide_a and not coding
-#if "a" in halves
-{{ access.declare(4, "a", "read", "vec4u" if reads_eights else "vec2u") }}
+#if reads_chunks or "a" in halves
+{{ access.declare(4, "a", "read", "vec4u" if reads_chunks else "vec2u") }}
 #else
 {{ access.declare(4, "a", "read", "u32" if reads_codes else "vec4f" if wide_a else "f32") }}
 #endif

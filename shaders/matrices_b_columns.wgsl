@@ -20,11 +20,11 @@ fn start_b(local: u32, batch: vec2u, first_column: u32) {
 #endfor
 }
 
-fn fetch_b(local: u32, first: u32) {
+fn fetch_b(local: u32, first: u32, end: u32) {
 #for i in fetches
     if {{ has_fetch }} {
         let k = first + b_place(local, {{ i }}u).x * CHUNK_TERMS;
-        next_b[{{ i }}] = fetch_weights(strips[{{ i }}], k, p.inner);
+        next_b[{{ i }}] = fetch_weights(strips[{{ i }}], k, end);
     }
 #endfor
 }
@@ -44,20 +44,20 @@ fn b_words(weights: Weights, k: u32) -> array<vec4u, 4> {
 #endif
 }
 
-fn put_b(local: u32, start: u32, first: u32) {
+fn put_b(local: u32, first: u32) {
 #for i in fetches
     if {{ has_fetch }} {
         let place = b_place(local, {{ i }}u);
         let words = b_words(next_b[{{ i }}], first + place.x * CHUNK_TERMS);
 #for c in range(4)
         let column{{ c }} = vec4u({% for w in range(4) %}words[{{ w }}][{{ c }}], {% endfor %});
-        put(start + (4u * place.y + {{ c }}u) * PITCH + place.x, column{{ c }});
+        put(B_START + (4u * place.y + {{ c }}u) * PITCH + place.x, column{{ c }});
 #endfor
     }
 #endfor
 }
 
-fn b_matrix(start: u32, k: u32, column: u32) -> Right {
-    let at = (start + column * PITCH) * PARTS + k * PARTS / CHUNK_TERMS;
+fn b_matrix(k: u32, column: u32) -> Right {
+    let at = (B_START + column * PITCH) * PARTS + k * PARTS / CHUNK_TERMS;
     return subgroupMatrixLoad<Right, col_major>(&staged, at, PITCH * PARTS);
 }

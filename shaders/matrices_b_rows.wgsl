@@ -18,22 +18,22 @@ fn start_b(local: u32, batch: vec2u, first_column: u32) {
     b_start = in_b(row_start(p.b_strides, batch, 0u) + column);
 }
 
-fn fetch_b(local: u32, first: u32) {
+fn fetch_b(local: u32, first: u32, end: u32) {
 #for i in fetches
     next_b[{{ i }}] = vec4u();
-    if first + b_row(local, {{ i }}u) < p.inner {
+    if first + b_row(local, {{ i }}u) < end {
         next_b[{{ i }}] = b[(b_start + (first + b_row(local, {{ i }}u)) * p.b_strides.z) / 8u];
     }
 #endfor
 }
 
-fn put_b(local: u32, start: u32, first: u32) {
+fn put_b(local: u32, first: u32) {
 #for i in fetches
-    put(start + b_row(local, {{ i }}u) * (ROW_CHUNKS + 1u) + local % ROW_CHUNKS, next_b[{{ i }}]);
+    put(B_START + b_row(local, {{ i }}u) * (ROW_CHUNKS + 1u) + local % ROW_CHUNKS, next_b[{{ i }}]);
 #endfor
 }
 
-fn b_matrix(start: u32, k: u32, column: u32) -> Right {
-    let at = start + k * (ROW_CHUNKS + 1u) + column / 8u;
+fn b_matrix(k: u32, column: u32) -> Right {
+    let at = B_START + k * (ROW_CHUNKS + 1u) + column / 8u;
     return subgroupMatrixLoad<Right, row_major>(&staged, at, ROW_CHUNKS + 1u);
 }

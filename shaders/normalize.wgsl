@@ -25,7 +25,7 @@ fn deviations(member: Member, column: u32, mean: f32) -> vec4f {
     return opaque_quad(row_quad(member, column) - mean);
 }
 
-fn run(group: u32, local: u32) {
+fn run(group: u32, local: u32, lanes: u32) {
     let member = member_of(group, local);
     let first = 4u * member.rank;
     let step = 4u * p.team_size;
@@ -35,7 +35,7 @@ fn run(group: u32, local: u32) {
     for (var column = first; column < p.size; column += step) {
         sum += quad_sum(column, row_quad(member, column));
     }
-    let mean = row_mean(team_add_pairs(local, member, Share(sum)).x);
+    let mean = row_mean(team_add_pairs(local, lanes, member, Share(sum)).x);
 #else
     let mean = 0.0f;
 #endif
@@ -45,7 +45,7 @@ fn run(group: u32, local: u32) {
         let deviation = deviations(member, column, mean);
         sums += Share(quad_sum(column, deviation), quad_sum(column, deviation * deviation));
     }
-    sums = team_add_pairs(local, member, sums);
+    sums = team_add_pairs(local, lanes, member, sums);
     let error = {{ "row_mean(sums.x)" if centred else "0.0f" }};
     let variance = max_float32(row_mean(sums.y) - min(error * error, LARGEST), 0.0);
     let factor = div_float32(1.0, sqrt_float32(variance + p.epsilon));

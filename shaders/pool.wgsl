@@ -1,14 +1,14 @@
-// Pooling. A team does one window, over `lanes` neighbouring channels.
+// Pooling. A team does one window, over `width` neighbouring channels.
 
 #include "window.wgsl"
 
 #do parameters(is_mean="u32", identity="vec2u")
 
-#set lanes = 4 if wide else 1
+#set width = 4 if wide else 1
 {{ access.output(type, wide) }}
 {{ access.input(2, "input", type, wide) }}
 
-alias Values = array<{{ type }}, {{ lanes }}>;
+alias Values = array<{{ type }}, {{ width }}>;
 
 struct Share {
     values: Values,
@@ -17,13 +17,13 @@ struct Share {
 
 fn combine(a: Share, b: Share) -> Share {
     var total = Share(a.values, a.count + b.count);
-#for i in range(lanes)
+#for i in range(width)
     total.values[{{ i }}] = {{ operation }}_{{ type }}(a.values[{{ i }}], b.values[{{ i }}]);
 #endfor
     return total;
 }
 
-#set operations = ["combine"]
+#set operations, shuffles = ["combine"], false
 #include "team.wgsl"
 
 fn finish(value: {{ type }}, count: u32) -> {{ type }} {
@@ -35,14 +35,14 @@ fn finish(value: {{ type }}, count: u32) -> {{ type }} {
     return select(value, {{ type }}(), count == 0u);
 }
 
-fn run(group: u32, local: u32) {
+fn run(group: u32, local: u32, lanes: u32) {
     let member = member_of(group, local);
-    let index = member.task * {{ lanes }}u;
+    let index = member.task * {{ width }}u;
     let channel = index % p.channels;
     let window = window_of(index / p.channels);
 
     var share = Share();
-#for lane in range(lanes)
+#for lane in range(width)
     share.values[{{ lane }}] = {{ access.decode(type, "p.identity") }};
 #endfor
     for (var i = member.rank; i < p.window.x * p.window.y; i += p.team_size) {
@@ -53,10 +53,10 @@ fn run(group: u32, local: u32) {
             share = combine(share, Share(values, 1u));
         }
     }
-    var total = team_combine(local, member, share);
+    var total = team_combine(local, lanes, member, share);
 
     if member.is_needed && member.rank == 0u {
-#for lane in range(lanes)
+#for lane in range(width)
         total.values[{{ lane }}] = finish(total.values[{{ lane }}], total.count);
 #endfor
         {{ "store4(index, total.values)" if wide else "store(index, total.values[0])" }};

@@ -29,10 +29,14 @@ fn combine(a: Share, b: Share) -> Share {
 #endif
 }
 
-#set operations = ["combine"]
+fn shuffled(share: Share, apart: u32) -> Share {
+    return Share(subgroupShuffleXor(share.value, apart), subgroupShuffleXor(share.position, apart));
+}
+
+#set operations, shuffle = ["combine"], "shuffled"
 #include "team.wgsl"
 
-fn run(group: u32, local: u32) {
+fn run(group: u32, local: u32, lanes: u32) {
     let member = member_of(group, local);
     let column = member.task % p.inner;
     let chunk = member.task / p.inner % p.chunks;
@@ -49,7 +53,7 @@ fn run(group: u32, local: u32) {
         let value = load_input((outer * p.size + position) * p.inner + column);
         share = combine(share, Share(value, position));
     }
-    let total = team_combine(local, member, share);
+    let total = team_combine(local, lanes, member, share);
 
     if member.is_needed && member.rank == 0u {
 #if gives_position

@@ -13,11 +13,15 @@
 
 // The index of a position in each buffer. Negative strides work by wrapping.
 fn locate(position: u32) -> PerBinding {
+    return locate_along(0u, p.rank, position);
+}
+
+fn locate_along(first_axis: u32, end_axis: u32, position: u32) -> PerBinding {
     var indices = PerBinding();
     var left = position;
-    for (var axis = 0u; axis < p.rank; axis++) {
+    for (var axis = first_axis; axis < end_axis; axis++) {
         var coordinate = left;
-        if axis + 1u < p.rank {
+        if axis + 1u < end_axis {
             left /= p.axes[2u * axis].x;
             coordinate -= left * p.axes[2u * axis].x;
         }

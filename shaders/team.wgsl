@@ -2,6 +2,7 @@
 // works on one task. Members are `p.member_stride` invocations apart, which lets the kernel have
 // neighbouring invocations read neighbouring memory.
 
+#include "lanes.wgsl"
 #do parameters(tasks="u32", team_size="u32", member_stride="u32")
 
 struct Member {
@@ -22,13 +23,30 @@ var<workgroup> shares: array<Share, INVOCATIONS>;
 
 #for operation in operations
 // Gives every member the whole team's shares, combined in a fixed order.
-fn team_{{ operation }}(local: u32, member: Member, share: Share) -> Share {
-    if p.team_size == 1u {
-        return share;
-    }
+fn team_{{ operation }}(local: u32, lanes: u32, member: Member, share: Share) -> Share {
+    let span = p.team_size * p.member_stride;
     var total = share;
+#if shuffles
+    for (var apart = p.member_stride; apart < min(span, lanes); apart *= 2u) {
+        total = {{ operation }}(total, {{ shuffle | default("subgroupShuffleXor") }}(total, apart));
+    }
+#endif
+    // Members that are closer than this have the same total by now.
+    let step = max(p.member_stride, lanes);
+    if step >= span {
+        return total;
+    }
+    let first = local - member.rank * p.member_stride;
     workgroupBarrier();
     shares[local] = total;
+#if shuffles
+    workgroupBarrier();
+    total = shares[first];
+    for (var other = step; other < span; other += step) {
+        total = {{ operation }}(total, shares[first + other]);
+    }
+    return total;
+#else
     for (var reach = p.team_size / 2u; reach > 0u; reach /= 2u) {
         workgroupBarrier();
         if member.rank < reach {
@@ -37,6 +55,7 @@ fn team_{{ operation }}(local: u32, member: Member, share: Share) -> Share {
         }
     }
     workgroupBarrier();
-    return shares[local - member.rank * p.member_stride];
+    return shares[first];
+#endif
 }
 #endfor

@@ -9,19 +9,28 @@
 #set Word = "vec4f" if format.bits == 32 else "vec4u"
 #do parameters(b_strides="vec4u")
 
+#if format.is_scaled
+// Scales and zero points are [batch, batch, blocks, columns]. One zero point may serve for all.
+#do parameters(scale_strides="vec4u", zero_point="f32")
+#endif
+
+// A pair's second matrix is laid out as the first is.
+#set matrices = {"": (5, 6, 7)}
+#do matrices.update(second_=(2, 3, 8)) if is_pair is defined
+#for prefix, numbers in matrices.items()
 #if format.bits == 32
-{{ access.quad_input(5, "b", format.is_wide) }}
+{{ access.quad_input(numbers[0], prefix ~ "b", format.is_wide) }}
 #else
-{{ access.declare(5, "b", "read", "vec4u") }}
+{{ access.declare(numbers[0], prefix ~ "b", "read", "vec4u") }}
 #endif
 #if format.is_scaled
-// These are [batch, batch, blocks, columns]. One zero point may serve for all.
-#do parameters(scale_strides="vec4u", zero_point="f32")
-{{ access.declare(6, "scales", "read", "vec2u" if format.has_half_scales else "vec4f") }}
+#set Scales = "vec2u" if format.has_half_scales else "vec4f"
+{{ access.declare(numbers[1], prefix ~ "scales", "read", Scales) }}
 #if format.has_zero_points
-{{ access.declare(7, "zero_points", "read", "u32") }}
+{{ access.declare(numbers[2], prefix ~ "zero_points", "read", "u32") }}
 #endif
 #endif
+#endfor
 
 // Four columns. Those past the edge repeat the last, and are never stored.
 struct Strip {
@@ -47,29 +56,31 @@ struct Weights {
 #endif
 }
 
+#for prefix in matrices
 // Rows from `end` on are zeros.
-fn fetch_weights(strip: Strip, k: u32, end: u32) -> Weights {
+fn fetch_{{ prefix }}weights(strip: Strip, k: u32, end: u32) -> Weights {
     var weights = Weights();
 #for i in words
     if k + {{ i * per_word }}u < end {
         let at = strip.start + (k / {{ per_word }}u + {{ i }}u) * p.b_strides.z;
 #if format.bits == 32
-        weights.words[{{ i }}] = quad_b(at, p.b_strides.w, strip.columns_left);
+        weights.words[{{ i }}] = quad_{{ prefix }}b(at, p.b_strides.w, strip.columns_left);
 #else
-        weights.words[{{ i }}] = b[at / 4u];
+        weights.words[{{ i }}] = {{ prefix }}b[at / 4u];
 #endif
 #if format.is_scaled and loop.first
         let block = {{ "k / %du" % format.block if format.block else "0u" }};
         let quad = (strip.scale_start + block * p.scale_strides.z) / 4u;
-        weights.scales = scales[quad];
+        weights.scales = {{ prefix }}scales[quad];
 #if format.has_zero_points
-        weights.zero_points = zero_points[quad];
+        weights.zero_points = {{ prefix }}zero_points[quad];
 #endif
 #endif
     }
 #endfor
     return weights;
 }
+#endfor
 
 fn halves_of(word: u32) -> vec2f {
 #if decodes_exactly is defined

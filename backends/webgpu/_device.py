@@ -62,12 +62,14 @@ class Device:
             is_software=not is_hardware(gpu.adapter),
             matrix_shapes=driver.matrix_shapes(gpu.adapter),
             has_subgroups=not {"subgroup", "subgroups"}.isdisjoint(gpu.features),  # wgpu, Dawn
+            has_float16="shader-f16" in gpu.features,
         )
         self._lock = driver.lock
         self._mappers: dict[wgpu.GPUBuffer, Mapper] = {}
         self.resources = Resources(gpu, self._lock)
         self.pipelines = Pipelines(driver, ThreadPool(_THREADS, "nnapi-compile"), checked)
         self._copiers = ThreadPool(_THREADS, "nnapi-copy")
+        self.finisher = ThreadPool(1, "nnapi-finish")  # of command buffers
         self.submits = 0
 
     def bind(self, call: ShaderCall) -> Launch:

@@ -47,6 +47,7 @@ class Limits(NamedTuple):
     matrix_shapes: tuple[MatrixShape, ...] = ()
     processors: int = 132  # how large the GPU is, in an H100's multiprocessors
     has_subgroups: bool = False
+    has_float16: bool = False
 
     def window(self, view: View) -> range:
         """The bytes to bind for a view: its whole buffer if that is allowed."""

@@ -16,6 +16,7 @@ from nnapi.backends.webgpu._driver import LOSS
 from nnapi.backends.webgpu._limits import MatrixShape
 
 _WANTED_FEATURES = {
+    "shader-f16": lib.WGPUFeatureName_ShaderF16,
     "subgroup": lib.WGPUNativeFeature_Subgroup,
     "timestamp-query": lib.WGPUFeatureName_TimestampQuery,
 }

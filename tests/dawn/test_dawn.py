@@ -10,9 +10,8 @@ from nnapi._oracle import evaluate
 from nnapi.backends.webgpu._kernels import matrices
 from support.graphs import affine
 from support.webgpu import backend_of, build, check, kernels_of, normal
-from support.webgpu_matrix_cases import MATRIX_CASES, half
+from support.webgpu_matrix_cases import ATTENTION_CASES, MATRIX_CASES, half
 
-TILES = [*matrices.MATRIX_TILES, matrices.DEEP_MATRIX_TILE, matrices.INTEGER_MATRIX_TILE]
 ONES = np.ones((2, 3), np.float32)
 
 
@@ -28,7 +27,7 @@ def dawn():
         yield context
 
 
-@pytest.fixture(params=TILES, ids=str)
+@pytest.fixture(params=matrices.MATRIX_TILES, ids=str)
 def each_tile(request, dawn, monkeypatch):
     """A software adapter has one tile of its own, which takes the place of the first."""
     tile, limits = request.param, backend_of(dawn)._limits
@@ -37,18 +36,28 @@ def each_tile(request, dawn, monkeypatch):
     shapes = {shape.is_integer: shape for shape in limits.matrix_shapes}
     if limits.is_software or not all(tile.fits(shape, limits) for shape in shapes.values()):
         pytest.skip("this adapter never gets the tile")
-    monkeypatch.setattr(matrices, "choose_matrices", lambda it, _: (shapes[it.is_integer], tile))
+    monkeypatch.setattr(matrices, "choose_matrices", lambda it, _: matrices.tiling_of(it, tile))
+
+
+def checked_kernels(context, case):
+    """Compare with the oracle, and give the names of the shaders that ran."""
+    graph, inputs = build(context, *case)
+    actual, expected = context.compute(graph, inputs)["y"], evaluate(graph._graph, inputs)["y"]
+    tolerance = 3 * np.finfo(expected.dtype).eps * np.abs(expected).max()
+    np.testing.assert_allclose(actual, expected, atol=tolerance)
+    return {kernel.split()[0] for kernel in kernels_of(graph._executable().plan)}
 
 
 @pytest.mark.usefixtures("each_tile")
 @pytest.mark.parametrize("name", MATRIX_CASES)
 def test_products_on_subgroup_matrices(dawn, name):
-    graph, inputs = build(dawn, *MATRIX_CASES[name])
-    actual, expected = dawn.compute(graph, inputs)["y"], evaluate(graph._graph, inputs)["y"]
-    tolerance = 3 * np.finfo(expected.dtype).eps * np.abs(expected).max()
-    np.testing.assert_allclose(actual, expected, atol=tolerance)
-    products = [it for it in kernels_of(graph._executable().plan) if it.startswith("mat")]
-    assert {kernel.split()[0] for kernel in products} == {"matmul_matrices"}
+    kernels = checked_kernels(dawn, MATRIX_CASES[name])
+    assert {it for it in kernels if it.startswith("mat")} - {"matmul_finish"} == {"matmul_matrices"}
+
+
+@pytest.mark.parametrize("name", ATTENTION_CASES)
+def test_attention_on_subgroup_matrices(dawn, name):
+    assert "attention_matrices" in checked_kernels(dawn, ATTENTION_CASES[name])
 
 
 def test_a_float16_product_needs_no_conversion_around_it(dawn):

@@ -46,6 +46,35 @@ def integer_convolution(builder, codes):
     return builder.conv2d(x, weights, padding=[1] * 4, input_layout="nhwc")
 
 
+def attention(builder, q, k, v, mask=None):
+    """Pairs of heads share their keys and values. With no mask it is causal."""
+    (batch, heads, queries, width), keys = q.shape, k.shape[3]
+    k, v = (
+        builder.reshape(
+            builder.expand(it, (batch, heads // 2, 2, *it.shape[3:])),
+            (batch, heads, keys, it.shape[4]),
+        )
+        for it in (k, v)
+    )
+    if mask is None:
+        seen = np.tri(queries, keys, keys - queries)
+        mask = builder.constant(np.where(seen, 0, -np.inf).astype(np.float16))
+    scores = q @ builder.transpose(k, permutation=[0, 1, 3, 2]) * width**-0.5
+    return builder.softmax(scores + mask, 3) @ v
+
+
+def heads(queries, keys, width, value_width):
+    return (
+        half(2, 4, queries, width),
+        half(2, 2, 1, keys, width),
+        half(2, 2, 1, keys, value_width)[::-1].copy(),
+    )
+
+
+ATTENTION_CASES = {
+    "causal": (attention, *heads(70, 150, 24, 24)),
+    "masked, with odd widths": (attention, *heads(17, 67, 7, 13), half(2, 1, 17, 67)),
+}
 MATRIX_CASES = {
     "two inputs": (lambda b, x, y: x @ y, half(2, 131, 75), half(2, 75, 133)),
     "two aligned inputs": (lambda b, x, y: x @ y, half(140, 104), half(104, 136)),

@@ -8,7 +8,13 @@ from nnapi._compiler import program as steps
 from nnapi._compiler.program import Program, Step, is_basic
 from nnapi.backends.webgpu._kernels import attention, products, reductions, strided
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch
-from nnapi.backends.webgpu._kernels.halves import store_as_halves
+from nnapi.backends.webgpu._kernels.halves import read_as_halves, store_as_halves
+from nnapi.backends.webgpu._kernels.overwrites import (
+    Overwrites,
+    join_overwrites,
+    overwrites,
+    with_placed_maps,
+)
 from nnapi.backends.webgpu._kernels.ranges import fuse_ranges, with_ranges
 from nnapi.backends.webgpu._kernels.siblings import Siblings, merge_siblings
 from nnapi.backends.webgpu._kernels.splitting import (
@@ -19,6 +25,7 @@ from nnapi.backends.webgpu._kernels.splitting import (
     split_to_fit,
 )
 from nnapi.backends.webgpu._kernels.tiles import MAX_INTEGER_INNER
+from nnapi.backends.webgpu._kernels.vectors import join_to_vectors
 from nnapi.backends.webgpu._limits import Limits
 
 __all__ = ["Dispatch", "dispatches_for", "dispatches_of", "has_kernel"]
@@ -29,7 +36,7 @@ _RULES: dict[type[Step], Callable[[Any, Limits], Iterable[Step]]] = {
     steps.Gather: strided.gather,
     GatherPart: strided.gather,
     steps.Scatter: strided.scatter,
-    steps.Overwrite: strided.overwrite,
+    Overwrites: overwrites,
     steps.ScatterReduce: strided.scatter_reduce,
     steps.Reduce: reductions.reduce,
     steps.Scan: reductions.scan,
@@ -54,11 +61,12 @@ def has_kernel(limits: Limits, step: Step) -> bool:
 
 
 def dispatches_for(program: Program, limits: Limits) -> tuple[Dispatch, ...]:
-    program = merge_siblings(with_ranges(program), limits)
+    program = with_placed_maps(with_ranges(program), limits)
+    program = join_overwrites(merge_siblings(program, limits), limits)
     dispatches = [dispatch for step in program.steps for dispatch in dispatches_of(step, limits)]
-    if any(dispatch.shader.name == "matmul_matrices" for dispatch in dispatches) and any(
-        not shape.is_integer for shape in limits.matrix_shapes
-    ):
+    outputs = set(program.outputs.values())
+    dispatches = read_as_halves(join_to_vectors(dispatches, outputs), outputs)
+    if limits.has_float16:
         external = [*program.inputs.values(), *program.outputs.values()]
         dispatches = store_as_halves(dispatches, external)
     return fuse_ranges(dispatches, limits)

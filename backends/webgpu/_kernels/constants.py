@@ -24,14 +24,16 @@ def packed(shape: Sequence[int], copies: Sequence[Copy]) -> View:
     return View.of(PackedBuffer(packing.data_type, packing.size, constant, packing=packing), shape)
 
 
-def side_by_side(matrices: Sequence[View], together: int = 1, scales: Sequence[float] = ()) -> View:
+def side_by_side(
+    matrices: Sequence[View], together: int = 1, scales: Sequence[float] = (), height: int = 0
+) -> View:
     """From `[b0, b1, rows, columns]` each, to `[b0, b1, rows / together, all columns, together]`.
 
-    Zeros fill the last group of rows, and pad the columns to whole quads.
+    Zeros fill the last group of rows and any more up to `height`. Columns are padded to quads.
     """
     *batches, rows, _ = matrices[0].shape
     columns = padded(sum(matrix.shape[3] for matrix in matrices), 4)
-    shape = (*batches, ceil_div(rows, together), columns, together)
+    shape = (*batches, ceil_div(max(rows, height), together), columns, together)
     strides = dense_strides(shape)
     groups, rest = divmod(rows, together)
     copies, start = [], 0

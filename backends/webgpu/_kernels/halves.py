@@ -7,6 +7,7 @@ binds it can take it either way, and a dispatch that then has nothing to convert
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 from nnapi._compiler.view import Buffer, View
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch
@@ -41,6 +42,22 @@ def store_as_halves(dispatches: Sequence[Dispatch], external: Collection[Buffer]
     return [_with_buffers(dispatch, narrowed) for dispatch in kept]
 
 
+def read_as_halves(dispatches: Sequence[Dispatch], outputs: Collection[Buffer]) -> list[Dispatch]:
+    """Attention for few queries reads a float16 cache where it lies, and not a widened copy."""
+    sources = {
+        it.output.buffer: it.inputs[0].buffer
+        for it in dispatches
+        if it.converts and it.output.data_type == "float32" and it.output.buffer not in outputs
+    }
+    for dispatch in dispatches if sources else ():
+        own = dispatch.shader
+        takes = own.may_be_halves & {"keys", "values"} if own.name == "attention_few" else ()
+        for name, view in dispatch.reads.items():
+            if view and name not in takes:
+                sources.pop(view.buffer, None)
+    return [_with_buffers(it, sources) for it in dispatches if it.output.buffer not in sources]
+
+
 def _bound(dispatch: Dispatch) -> dict[str, View]:
     return {"output": dispatch.output} | {name: it for name, it in dispatch.reads.items() if it}
 
@@ -53,10 +70,11 @@ def _with_buffers(dispatch: Dispatch, narrowed: dict[Buffer, Buffer]) -> Dispatc
     }
     if not moved:
         return dispatch
-    own = dispatch.shader
+    variant: dict[str, Any] = {"halves": (), **dispatch.shader.variant}
+    variant["halves"] += tuple(moved)
     return replace(
         dispatch,
-        shader=shader(own.name, **own.variant, halves=tuple(moved)),
+        shader=shader(dispatch.shader.name, **variant),
         output=moved.pop("output", dispatch.output),
         reads={**dispatch.reads, **moved},
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi._compiler.program import Conv, Epilogue, Lookup, MatMul, Product, Step, Weights
 from nnapi._compiler.quantized import Quantized
@@ -16,6 +16,7 @@ from nnapi.backends.webgpu._kernels.dispatch import (
     window_parameters,
     workgroups_for,
 )
+from nnapi.backends.webgpu._kernels.matrix_inputs import Coding, quantized, with_whole_quads
 from nnapi.backends.webgpu._kernels.ranges import RangeBuffer
 from nnapi.backends.webgpu._kernels.siblings import Siblings
 from nnapi.backends.webgpu._kernels.splitting import LookupPart
@@ -24,14 +25,6 @@ from nnapi.backends.webgpu._limits import MAX_LOOP, Limits, padded
 from nnapi.backends.webgpu._shaders import Parameters, shader
 
 _MAX_EXACT_TAPS = 256  # products of 8-bit codes, whose sum float32 still holds
-
-
-class _Coding(NamedTuple):
-    """See quantization.wgsl."""
-
-    data_type: str
-    is_stored: bool  # whether the input holds the codes already
-    is_range: bool
 
 
 @dataclass(frozen=True)
@@ -88,13 +81,20 @@ def conv(step: Conv, limits: Limits) -> Iterator[Step]:
         workgroups = workgroups_for(output.shape[2] * ceil_div(channels, 4))
         yield whole.dispatch("depthwise", output, workgroups, step.flops)
         return
+    matrix = _matrix(step, [weights], limits, groups)
+    a = _input(step, group_channels % 4 == 0 and is_quads(step.input))
+    if _may_use_matrices(a, matrix, limits) and (wider := with_whole_quads(step, limits)):
+        padding, matrix = wider
+        yield padding
+        group_channels = padding.output.shape[3]
+        a |= _Part({"wide_a": True}, {"a": padding.output}, {})
+        geometry = {**geometry, "channels": group_channels}
     windows = _Part(
         {"convolves": True, "transposed": step.transposed},
         {},
         {**geometry, "group_channels": group_channels},
     )
-    a = _input(step, group_channels % 4 == 0 and is_quads(step.input)) | windows
-    yield from _product(a, _matrix(step, [weights], limits, groups), output, epilogue, limits)
+    yield from _product(a | windows, matrix, output, epilogue, limits)
 
 
 def lookup(step: Lookup, limits: Limits) -> Iterator[Step]:
@@ -136,7 +136,7 @@ def _input(step: Product, is_wide: bool) -> _Part:
     a, coding, parameters = step.operands[0], None, None
     if step.quantization:
         data_type, parameters = step.quantization
-        coding = _Coding(
+        coding = Coding(
             data_type, a.data_type == data_type, isinstance(parameters.buffer, RangeBuffer)
         )
     return _Part({"wide_a": is_wide, "coding": coding}, {"a": a, "quantization": parameters}, {})
@@ -169,27 +169,29 @@ def _result(output: View, epilogue: Epilogue) -> _Part:
     return _Part(variant, {"factors": factors, "bias": bias, "addend": addend}, parameters)
 
 
-def _may_use_matrices(a: _Part, matrix: Matrix) -> bool:
-    """They take int8 weights with no zero point, or terms that the graph has in float16."""
-    if a.variant["coding"]:
-        return not matrix.format.has_zero_points
-    format_, b = matrix.format, matrix.reads["b"]
-    has_half_weights = format_.bits == 16 or format_.has_half_scales or b.buffer.is_half
-    return has_half_weights and bool(a.reads["a"] and a.reads["a"].buffer.is_half)
+def _may_use_matrices(a: _Part, matrix: Matrix, limits: Limits) -> bool:
+    """They take terms that the graph has in float16, or int8 weights with no zero point."""
+    view, coding, format_ = a.reads["a"], a.variant["coding"], matrix.format
+    assert view
+    if not matrices.shape_for(limits, coding is not None):
+        return False
+    if isinstance(coding, Coding):
+        return not format_.has_zero_points and (coding.is_stored or view.size == view.buffer.size)
+    has_half_weights = format_.bits == 16 or format_.has_half_scales
+    return view.buffer.is_half and (has_half_weights or matrix.reads["b"].buffer.is_half)
 
 
-def _is_in_eights(view: View | None, run: object) -> bool:
-    """Whether runs of that length along its last axis can be read eight elements at a time."""
+def _is_in_chunks(view: View | None, run: object, terms: int) -> bool:
+    """Whether runs of that length along its last axis can be read `terms` elements at a time."""
     assert view
     assert isinstance(run, int)
     strides = [view.strides[axis] for axis in range(3) if view.shape[axis] > 1]
-    return view.strides[3] == 1 and all(each % 8 == 0 for each in (run, view.offset, *strides))
+    return view.strides[3] == 1 and all(each % terms == 0 for each in (run, view.offset, *strides))
 
 
 def _product(
     a: _Part, matrix: Matrix, output: View, epilogue: Epilogue, limits: Limits
 ) -> Iterator[Dispatch]:
-    """One dispatch, or with the inner dimension split, two."""
     *batches, rows, columns = output.shape
     is_integer = a.variant["coding"] is not None
     product = tiles.Product(
@@ -204,26 +206,30 @@ def _product(
         return
     if product.suits_matvec:
         shape = tiles.choose_matvec(product, limits)
-        whole = operands | result | _Part(shape._asdict(), {}, {})
+        whole = (
+            operands | result | _Part({**shape._asdict(), "shuffles": limits.has_subgroups}, {}, {})
+        )
         yield whole.dispatch("matvec", output, shape.workgroups(product), flops, kind)
         return
-    if _may_use_matrices(a, matrix) and (chosen := matrices.choose_matrices(product, limits)):
-        matrix_shape, tile = chosen
+    name, tiling = "matmul_matrices", None
+    if _may_use_matrices(a, matrix, limits):
+        tiling = matrices.choose_matrices(product, limits)
+    if tiling is None:
+        name, tiling = "matmul", tiles.choose_tiling(product, limits)
+    else:
+        view, coding = a.reads["a"], a.variant["coding"]
+        if view and isinstance(coding, Coding) and not coding.is_stored:
+            yield (quantizing := quantized(view, coding, a.reads["quantization"]))
+            view = view._replace(buffer=quantizing.output.buffer)
+            operands |= _Part({"coding": coding._replace(is_stored=True)}, {"a": view}, {})
         run = a.parameters.get("group_channels", product.inner)
         variant: dict[str, Hashable] = {
-            "shape": matrix_shape,
-            "tile": tile,
-            "a_in_eights": _is_in_eights(a.reads["a"], run),
-            "b_in_eights": _is_in_eights(matrix.reads["b"], columns),
+            "shape": matrices.shape_for(limits, is_integer),
+            "a_in_chunks": _is_in_chunks(view, run, 16 if is_integer else 8),
+            "b_in_chunks": _is_in_chunks(matrix.reads["b"], columns, 8),
         }
-        whole = operands | result | _Part(variant, {}, {"grid": tile.grid(product)})
-        detail = ", ".join(filter(None, [str(tile), kind]))
-        yield whole.dispatch(
-            "matmul_matrices", output, math.prod(tile.grid(product)), flops, detail
-        )
-        return
+        operands |= _Part(variant, {}, {})
 
-    tiling = tiles.choose_tiling(product, limits)
     grid = tiling.grid(product)
     splits = grid[3]
     target, written, split_stride = result, output, 0
@@ -236,7 +242,7 @@ def _product(
         {"grid": grid, "inner_per_split": tiling.inner_per_split, "split_stride": split_stride},
     )
     detail = ", ".join(filter(None, [str(tiling.tile), kind, f"{splits} splits" * (splits > 1)]))
-    yield (operands | target | tiled).dispatch("matmul", written, math.prod(grid), flops, detail)
+    yield (operands | target | tiled).dispatch(name, written, math.prod(grid), flops, detail)
     if splits > 1:
         sums = _Part({}, {"partials": written}, {"quads": product.quads, "splits": splits})
         yield (result | sums).dispatch("matmul_finish", output, workgroups_for(product.quads))

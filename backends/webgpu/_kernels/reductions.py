@@ -77,14 +77,20 @@ def reduce(step: Reduce, limits: Limits) -> Iterator[Step]:
     while count > _REDUCE_CHUNK:
         count = ceil_div(count, _REDUCE_CHUNK)
         partial = View.new(step.output.data_type, (outer, count, inner))
-        yield _reduce_chunks(step.kind, source, candidates, partial, _REDUCE_CHUNK)
+        yield _reduce_chunks(step.kind, source, candidates, partial, _REDUCE_CHUNK, limits)
         source, candidates = (source, partial) if gives_position else (partial, None)
     divisor = size if step.kind == "mean" else 1
-    yield _reduce_chunks(step.kind, source, candidates, step.output, count, divisor)
+    yield _reduce_chunks(step.kind, source, candidates, step.output, count, limits, divisor)
 
 
 def _reduce_chunks(
-    kind: str, source: View, candidates: View | None, output: View, chunk: int, divisor: int = 1
+    kind: str,
+    source: View,
+    candidates: View | None,
+    output: View,
+    chunk: int,
+    limits: Limits,
+    divisor: int = 1,
 ) -> Dispatch:
     _, size, inner = source.shape
     count = (candidates or source).shape[1]
@@ -96,6 +102,7 @@ def _reduce_chunks(
             operation=_OPERATIONS[kind],
             gives_position=kind.startswith("arg"),
             has_candidates=candidates is not None,
+            shuffles=limits.has_subgroups,
         ),
         output=output,
         reads={"input": source, "candidates": candidates},
@@ -121,7 +128,7 @@ def scan(step: Scan, limits: Limits) -> Iterator[Step]:
     carries = None
     if chunks > 1:
         totals, carries = (View.new(step.input.data_type, (outer, chunks, inner)) for _ in "ab")
-        yield _reduce_chunks("sum", step.input, None, totals, _SCAN_CHUNK)
+        yield _reduce_chunks("sum", step.input, None, totals, _SCAN_CHUNK, limits)
         yield Scan(input=totals, output=carries, exclusive=True, reversed=step.reversed)
     yield Dispatch(
         shader=shader("scan", type=step.input.data_type),
@@ -165,7 +172,9 @@ def pool(step: Pool, limits: Limits) -> Iterator[Step]:
 
 def softmax(step: Softmax, limits: Limits) -> Iterator[Step]:
     if step.input.shape[1] <= _LONGEST_ROW:
-        yield _along_rows("softmax", step.output, {"input": step.input}, {})
+        yield _along_rows(
+            "softmax", step.output, {"input": step.input}, {}, shuffles=limits.has_subgroups
+        )
         return
     peak = _row_statistic("max", step.input)
     shifted = load(step.input) - load(_across(peak))
@@ -181,7 +190,8 @@ def normalize(step: Normalize, limits: Limits) -> Iterator[Step]:
         reads = {"input": step.input, "scale": step.scale, "bias": step.bias}
         present = {"has_scale": step.scale is not None, "has_bias": step.bias is not None}
         parameters = {"epsilon": step.epsilon, **present}
-        yield _along_rows("normalize", step.output, reads, parameters, centred=step.centred)
+        variant = {"centred": step.centred, "shuffles": limits.has_subgroups}
+        yield _along_rows("normalize", step.output, reads, parameters, **variant)
         return
     deviation = load(step.input)
     if step.centred:

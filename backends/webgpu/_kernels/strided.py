@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from nnapi._compiler.expression import Instruction, literal, load
-from nnapi._compiler.program import Gather, Map, Overwrite, Scatter, ScatterReduce, Step
+from nnapi._compiler.program import Gather, Map, Scatter, ScatterReduce, Step
 from nnapi._compiler.view import View, coalesce
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads, workgroups_for
@@ -23,20 +23,26 @@ def words_of(number: float, data_type: str) -> list[int]:
     return list(np.array([number], data_type).view(np.uint32).tolist())
 
 
-def map_elements(step: Map, limits: Limits) -> Iterator[Step]:
-    output, inputs = step.output, step.inputs
-    is_wide = output.size >= _MIN_WIDE_SIZE and _item_size(output) < 8 and is_quads(output)
-    type_of = _bits_type if step.is_copy else lambda view: view.data_type
+def literals_apart(step: Map) -> tuple[tuple[Instruction, ...], tuple[int, ...], list[int]]:
+    """The instructions without their numbers, the places of those, and four words for each."""
     literals = {i: part for i, part in enumerate(step.instructions) if part.op == "literal"}
     instructions = [
         part._replace(value=None) if part.op == "literal" else part for part in step.instructions
     ]
+    vectors = [[*words_of(part.value, part.data_type), 0, 0, 0] for part in literals.values()]
+    return tuple(instructions), tuple(literals), [word for it in vectors for word in it[:4]]
+
+
+def map_elements(step: Map, limits: Limits) -> Iterator[Step]:
+    output, inputs = step.output, step.inputs
+    is_wide = output.size >= _MIN_WIDE_SIZE and _item_size(output) < 8 and is_quads(output)
+    type_of = _bits_type if step.is_copy else lambda view: view.data_type
+    instructions, literals, words = literals_apart(step)
     if step.is_copy:
-        instructions = [Instruction("load", "", (), 0)]
+        instructions = (Instruction("load", "", (), 0),)
     parameters = dict(_walk([output, *inputs], is_wide))
     if literals:
-        words = [[*words_of(part.value, part.data_type), 0, 0, 0] for part in literals.values()]
-        parameters["literals"] = [word for vector in words for word in vector[:4]]
+        parameters["literals"] = words
     yield Dispatch(
         shader=shader(
             "map",
@@ -46,8 +52,8 @@ def map_elements(step: Map, limits: Limits) -> Iterator[Step]:
                 (type_of(view), is_wide and _item_size(view) == 4 and is_quads(view))
                 for view in inputs
             ),
-            instructions=tuple(instructions),
-            literals=tuple(literals),
+            instructions=instructions,
+            literals=literals,
         ),
         output=output,
         reads={f"input{number}": view for number, view in enumerate(inputs)},
@@ -75,7 +81,7 @@ def gather(step: Gather, limits: Limits) -> Iterator[Step]:
         output=output,
         reads={"table": table, "indices": indices},
         parameters={
-            **_walk([output, _first_row(table, output), indices], is_wide),
+            **_walk([output, at_first_row(table, output), indices], is_wide),
             "first_row": step.first_row if isinstance(step, GatherPart) else 0,
             "rows": table.shape[1],
             "row_stride": table.strides[1],
@@ -96,33 +102,19 @@ def scatter(step: Scatter, limits: Limits) -> Iterator[Step]:
         output=claims,
         reads={"indices": indices},
         parameters={
-            **_walk([_first_row(claims, indices), indices, row_numbers]),
+            **_walk([at_first_row(claims, indices), indices, row_numbers]),
             "rows": claims.shape[1],
             "row_stride": claims.strides[1],
         },
         workgroups=workgroups_for(indices.size),
     )
-    views = [output, step.base, claims.broadcast(output.shape), _first_row(updates, output)]
+    views = [output, step.base, claims.broadcast(output.shape), at_first_row(updates, output)]
     yield Dispatch(
         shader=shader("scatter", type=_bits_type(output)),
         output=output,
         reads={"base": step.base, "claims": claims, "updates": updates},
         parameters={**_walk(views), "row_stride": updates.strides[1]},
         workgroups=workgroups_for(output.size),
-    )
-
-
-def overwrite(step: Overwrite, limits: Limits) -> Iterator[Step]:
-    output, indices, updates = step.output, step.indices, step.updates
-    yield Dispatch(
-        shader=shader("overwrite", type=_bits_type(output)),
-        output=output,
-        reads={"updates": updates, "indices": indices},
-        parameters={
-            **_walk([_first_row(output, updates), updates, indices]),
-            "row_stride": output.strides[1],
-        },
-        workgroups=workgroups_for(updates.size),
     )
 
 
@@ -153,14 +145,19 @@ def scatter_reduce(step: ScatterReduce, limits: Limits) -> Iterator[Step]:
         )
 
 
-def _walk(views: Sequence[View], is_wide: bool = False) -> Parameters:
-    """The parameters of strided.wgsl, for views of one shape in the order of their bindings."""
-    views = coalesce(views)
+def axes_of(views: Sequence[View]) -> list[list[int]]:
+    """Eight words for each, innermost first: its size, and its stride in each view."""
     unused = [0] * (7 - len(views))
-    axes = [
+    return [
         [size, *(view.strides[axis] for view in views), *unused]
         for axis, size in reversed(list(enumerate(views[0].shape)))
     ]
+
+
+def _walk(views: Sequence[View], is_wide: bool = False) -> Parameters:
+    """The parameters of strided.wgsl, for views of one shape in the order of their bindings."""
+    views = coalesce(views)
+    axes = axes_of(views)
     lane_strides = axes[0]
     if is_wide:
         axes[0] = [lane_strides[0] // 4, *(4 * stride for stride in lane_strides[1:])]
@@ -172,7 +169,7 @@ def _walk(views: Sequence[View], is_wide: bool = False) -> Parameters:
     }
 
 
-def _first_row(table: View, like: View) -> View:
+def at_first_row(table: View, like: View) -> View:
     return table.slice(1, 0, 1).broadcast(like.shape)
 
 

@@ -1,0 +1,175 @@
+"""Writes into a stream's caches, which take on the maps around them to save dispatches.
+
+A write computes its updates itself. Neighbouring writes share a dispatch, with one small map too:
+in a decoder, the two rotary embeddings and both caches' new rows.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from nnapi._compiler.expression import Instruction, load
+from nnapi._compiler.program import MAX_MAP_INPUTS, MAX_MAP_RANK, Map, Overwrite, Program, Step
+from nnapi._compiler.view import Buffer, View, coalesce, reindex
+from nnapi.backends.webgpu._kernels.dispatch import Dispatch, workgroups_for
+from nnapi.backends.webgpu._kernels.strided import at_first_row, axes_of, literals_apart
+from nnapi.backends.webgpu._limits import MAX_BINDINGS, Limits
+from nnapi.backends.webgpu._shaders import shader
+
+_MOST_JOINED = 1 << 14  # elements of a map; a larger one is better off with its own wide kernel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PlacedMap(Map):
+    """Each element goes that many rows past its place in `output`."""
+
+    rows: View
+    row_stride: int
+
+    @property
+    def inputs(self) -> tuple[View, ...]:
+        return (*super().inputs, self.rows)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Overwrites(Step):
+    """Its output is the first map's. The others write the program's outputs, which need no slot."""
+
+    maps: tuple[Map, ...]
+
+
+class _Form(NamedTuple):
+    """A map, for overwrite.wgsl."""
+
+    output_type: str
+    inputs: tuple[int, ...]  # among the dispatch's buffers
+    input_types: tuple[str, ...]  # of those that the expression loads
+    instructions: tuple[Instruction, ...]
+    literals: tuple[int, ...]
+    is_placed: bool
+
+
+def with_placed_maps(program: Program, limits: Limits) -> Program:
+    """In place of each `Overwrite`, and of the map that makes its updates if nothing else reads."""
+    if not any(isinstance(step, Overwrite) for step in program.steps):
+        return program
+    reads = Counter(view.buffer for step in program.steps for view in step.inputs)
+    reads.update(program.outputs.values())
+    makers = {
+        step.output.buffer: step
+        for step in program.steps
+        if isinstance(step, Map) and step.output.is_whole and reads[step.output.buffer] == 1
+        if len(step.inputs) < MAX_MAP_INPUTS and _binds_whole(step, limits)
+    }
+    replaced: dict[Step, Step | None] = {}
+    for step in program.steps:
+        if not isinstance(step, Overwrite):
+            continue
+        replaced[step] = placed = PlacedMap(
+            output=at_first_row(step.output, step.updates),
+            expression=load(step.updates),
+            rows=step.indices,
+            row_stride=step.output.strides[1],
+            nodes=step.nodes,
+        )
+        if (maker := makers.get(step.updates.buffer)) and (both := _computing(placed, maker)):
+            replaced |= {maker: None, step: replace(both, nodes=(*maker.nodes, *step.nodes))}
+    steps = [kept for step in program.steps if (kept := replaced.get(step, step))]
+    return replace(program, steps=tuple(steps))
+
+
+def _computing(copy: PlacedMap, maker: Map) -> PlacedMap | None:
+    """Over the copy's indices or, if a reshape forbids that, over the maker's."""
+    updates, rows = copy.inputs
+    if (moved := reindex(maker.inputs, maker.output, updates)) is not None:
+        return replace(copy, expression=maker.expression.with_views(moved.__getitem__))
+    if moved := reindex([copy.output, rows], updates, maker.output):
+        return replace(
+            copy, output=moved[copy.output], rows=moved[rows], expression=maker.expression
+        )
+    return None
+
+
+def join_overwrites(program: Program, limits: Limits) -> Program:
+    """Each placed map joins the step before it if it can."""
+    steps: list[Step] = []
+    for step in program.steps:
+        if isinstance(step, PlacedMap):
+            maps = (*_joinable(steps[-1], limits), step) if steps else ()
+            if len(maps) > 1 and _can_share(maps):
+                steps.pop()
+            else:
+                maps = (step,)
+            nodes = tuple([node for it in maps for node in it.nodes])
+            steps.append(Overwrites(output=maps[0].output, maps=maps, nodes=nodes))
+        else:
+            steps.append(step)
+    return replace(program, steps=tuple(steps))
+
+
+def overwrites(step: Overwrites, limits: Limits) -> Iterator[Step]:
+    buffers = _buffers_read(step.maps)
+    forms, workgroups = [], 0
+    words: dict[str, list[int]] = {"maps": [], "starts": [], "axes": [], "literals": []}
+    rank = 0
+    for each in step.maps:
+        views = coalesce([each.output, *each.inputs])
+        rank += views[0].rank
+        stride = each.row_stride if isinstance(each, PlacedMap) else 0
+        instructions, places, literals = literals_apart(each)
+        words["maps"] += [workgroups, each.output.size, rank, stride]
+        words["starts"] += [0, *(view.offset for view in views), *[0] * (7 - len(views))]
+        words["axes"] += [word for axis in axes_of(views) for word in axis]
+        words["literals"] += literals
+        workgroups += workgroups_for(each.output.size)
+        forms.append(
+            _Form(
+                each.output.data_type,
+                tuple([buffers.index(view.buffer) for view in each.inputs]),
+                tuple([view.data_type for view in each.inputs[: -1 if stride else None]]),
+                instructions,
+                places,
+                bool(stride),
+            )
+        )
+    output, *others = (_whole(each.output.buffer) for each in step.maps)
+    reads = {f"output{number}": view for number, view in enumerate(others, 2)}
+    reads |= {f"input{number}": _whole(buffer) for number, buffer in enumerate(buffers)}
+    types = tuple([buffer.data_type for buffer in buffers])
+    yield Dispatch(
+        shader=shader("overwrite", maps=tuple(forms), buffer_types=types),
+        output=output,
+        reads=reads,
+        parameters={name: values for name, values in words.items() if values},
+        workgroups=workgroups,
+    )
+
+
+def _joinable(step: Step, limits: Limits) -> tuple[Map, ...]:
+    if isinstance(step, Overwrites):
+        return step.maps
+    if isinstance(step, Map) and step.output.size <= _MOST_JOINED and _binds_whole(step, limits):
+        return (step,)
+    return ()
+
+
+def _can_share(maps: Sequence[Map]) -> bool:
+    written, read = {each.output.buffer for each in maps}, _buffers_read(maps)
+    return (
+        written.isdisjoint(read)
+        and len(written) == len(maps) < MAX_BINDINGS - len(read)
+        and sum(max(each.output.rank, 1) for each in maps) <= MAX_MAP_RANK
+    )
+
+
+def _buffers_read(maps: Sequence[Map]) -> list[Buffer]:
+    return list(dict.fromkeys(view.buffer for each in maps for view in each.inputs))
+
+
+def _binds_whole(step: Map, limits: Limits) -> bool:
+    return all(limits.can_bind(_whole(view.buffer)) for view in (step.output, *step.inputs))
+
+
+def _whole(buffer: Buffer) -> View:
+    return View.of(buffer, [buffer.size])
