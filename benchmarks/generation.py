@@ -1,75 +1,188 @@
-"""Decoders as streams and through `model.run`, beside ONNX Runtime with its cache passed by hand.
+"""Decoders as streams and through `model.run`, beside ONNX Runtime.
 
-    python benchmarks/generation.py [--backend B] [--threads N] [--position 2000] MODEL.onnx ...
+    python benchmarks/generation.py [--backend B] [--threads N] [--position 2000] MODEL ...
     python benchmarks/generation.py --lengths 200 ENCODER.onnx
 
-docs/streams.md says how to make the files. Each engine has one round to warm up. The time to the
-first token is that of a model just loaded, with its build. `--lengths` instead times an encoder
-over that many random lengths, with its builds, beside the same with an exact graph ready for each.
+A model is a file (docs/streams.md says how to make them) or a name from `decoders.py`. On webgpu
+the peer is ONNX Runtime's WebGPU provider, from onnxruntime-ep-webgpu, with its cache bound on the
+device; elsewhere it is the CPU provider. Each engine's logits are checked against the CPU
+provider's before it is timed. The cold time to the first token includes loading and building.
+
+`--lengths` instead times an encoder over that many random lengths, with its builds, beside the
+same with an exact graph ready for each.
 """
 
 import argparse
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import onnx
+import onnxruntime as ort
+from decoders import DECODERS, decoder
 
 import nnapi
-from nnapi._onnx.carry import usual_carry
-from nnapi._onnx.generation import PROMPT, TOKENS, timed_steps, token_steps
+from nnapi._onnx.carry import first_shape, usual_carry
+from nnapi._onnx.generation import PROMPT, TOKENS, timed_steps
 
-COLUMNS = ("first token s", "prompt tok/s", "decode tok/s", "far tok/s")
+COLUMNS = ("error", "cold first s", "first ms", "prompt tok/s", "decode tok/s", "far tok/s")
+CHECKED_TOKENS = 4
+FAR_TOKENS = 32
+FAR_PIECE = 250  # a long prompt goes in pieces, since the logits of all its tokens come back
+
+
+class Interface:
+    """What a decoder takes and gives."""
+
+    def __init__(self, path, context):
+        model = nnapi.load_onnx(path, context)
+        self.carry = usual_carry(model.inputs, model.outputs)
+        self.specs = model.stream().inputs
+        self.empty = {
+            name: np.zeros(
+                first_shape(name, model.inputs, {"input_ids": (1, 1)}), model.inputs[name].data_type
+            )
+            for name in self.carry.values()
+        }
+
+    def steps(self, counts):
+        random, start = np.random.default_rng(0), 0
+        for end in np.cumsum(counts):
+            arrays = {
+                "input_ids": random.integers(0, 32, end - start),
+                "attention_mask": np.ones(end),
+                "position_ids": np.arange(start, end),
+            }
+            yield {name: arrays[name][None].astype(it.data_type) for name, it in self.specs.items()}
+            start = end
 
 
 class ByHand:
     """The usual loop, behind a stream's methods."""
 
-    def __init__(self, run, carry, empty):
-        self._run, self._carry, self._empty, self._cache = run, carry, empty, empty
+    def __init__(self, run, interface):
+        self._run, self._interface, self._cache = run, interface, interface.empty
 
     def run(self, inputs):
         outputs = self._run(inputs | self._cache)
-        self._cache = {name: outputs[output] for output, name in self._carry.items()}
+        self._cache = {name: outputs[output] for output, name in self._interface.carry.items()}
+        return outputs
 
     def reset(self):
-        self._cache = self._empty
+        self._cache = self._interface.empty
+
+
+class BoundOnDevice:
+    """ONNX Runtime's WebGPU provider. GroupQueryAttention appends in place, as genai has it do."""
+
+    def __init__(self, path, interface, device, capacity):
+        options = ort.SessionOptions()
+        options.log_severity_level = 3
+        options.add_provider_for_devices([device], {})
+        self._session = ort.InferenceSession(path, options)
+        self._memory = device.memory_info(ort.OrtDeviceMemoryType.DEFAULT)
+        self._binding, self._interface = self._session.io_binding(), interface
+        self._capacity = capacity
+        self.reset()
+
+    def run(self, inputs):
+        for name, array in inputs.items():
+            self._binding.bind_cpu_input(name, array)
+        if not self._capacity:
+            self._bind(self._cache, self._new_cache(inputs["attention_mask"].shape[1]))
+        self._binding.bind_output("logits")
+        self._session.run_with_iobinding(self._binding)
+        return {"logits": self._binding.get_outputs()[-1].numpy()}
+
+    def reset(self):
+        cache = self._new_cache(self._capacity)
+        self._bind(cache, cache)
+
+    def _new_cache(self, length):
+        return {
+            name: ort.OrtValue.ortvalue_from_shape_and_type(
+                (*it.shape[:2], length, it.shape[3]), it.dtype, memory_info=self._memory
+            )
+            for name, it in self._interface.empty.items()
+        }
+
+    def _bind(self, past, present):
+        self._cache = present
+        for output, name in self._interface.carry.items():
+            self._binding.bind_ortvalue_input(name, past[name])
+            self._binding.bind_ortvalue_output(output, present[name])
 
 
 def native(path, threads):
-    options = onnxruntime.SessionOptions()
+    options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session = onnxruntime.InferenceSession(path, options)
+    session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     names = [it.name for it in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(None, inputs), strict=True))
 
 
-def speeds(engine, specs, arguments):
-    def timed(prompt, count):
-        engine.reset()
-        return timed_steps(engine.run, token_steps(specs, prompt), 1 + count)
+def engines_for(path, context, interface, arguments):
+    """A function that makes each."""
 
-    first = timed(PROMPT, arguments.tokens)[0]
-    rounds = [timed(PROMPT, arguments.tokens) for _ in range(arguments.rounds)]
+    def bound():
+        from gpu import ort_webgpu_device
+
+        device = ort_webgpu_device()
+        nodes = onnx.load(path, load_external_data=False).graph.node
+        appends = any(node.op_type == "GroupQueryAttention" for node in nodes)
+        longest = max(PROMPT + arguments.tokens, arguments.position + FAR_TOKENS)
+        return lambda: BoundOnDevice(path, interface, device, longest if appends else 0)
+
+    engines = {
+        "stream": lambda: nnapi.load_onnx(path, context).stream(),
+        "model.run": lambda: ByHand(nnapi.load_onnx(path, context).run, interface),
+        "peer": lambda: ByHand(native(path, arguments.threads), interface),
+    }
+    if context.backend == "webgpu" and "peer" in arguments.engines:
+        engines["peer"] = bound()
+    return {name: engines[name] for name in arguments.engines}
+
+
+def logits_of(engine, interface, counts):
+    engine.reset()
+    logits = [engine.run(inputs)["logits"] for inputs in interface.steps(counts)]
+    return np.concatenate(logits, axis=1, dtype=np.float32)
+
+
+def measure(make, interface, expected, arguments):
+    def timed(prompts, tokens):
+        engine.reset()
+        counts = [*prompts, *[1] * tokens]
+        return timed_steps(engine.run, interface.steps(counts), len(counts))
+
+    started = time.perf_counter()
+    engine = make()
+    timed([PROMPT], 0)
+    cold = time.perf_counter() - started
+    logits = logits_of(engine, interface, [PROMPT, *[1] * CHECKED_TOKENS])
+    error = np.abs(logits - expected).max() / np.abs(expected).max()
+    if not error <= arguments.tolerance:
+        raise ValueError(f"the logits are off by {error:.1e} of the largest")
+    _, *rounds = (timed([PROMPT], arguments.tokens) for _ in range(1 + arguments.rounds))
     prompt, decoding = np.median([(it[0], sum(it[1:])) for it in rounds], axis=0)
-    far = np.median(timed(arguments.position, 16)[1:]) if arguments.position else np.nan
-    return first, PROMPT / prompt, arguments.tokens / decoding, 1 / far
+    far = np.nan
+    if arguments.position:
+        pieces = np.diff([*range(0, arguments.position, FAR_PIECE), arguments.position])
+        far = np.median(timed(pieces, FAR_TOKENS)[-FAR_TOKENS:])
+    return error, cold, 1e3 * prompt, PROMPT / prompt, arguments.tokens / decoding, 1 / far
 
 
 def compare_decoders(path, context, arguments):
-    model = nnapi.load_onnx(path, context)
-    stream, carry = model.stream(), usual_carry(model.inputs, model.outputs)
-    print(f"{Path(path).parent.name + '/' + Path(path).name:36}", *(f"{it:>14}" for it in COLUMNS))
-
-    def report(name, engine):
-        cells = speeds(engine, stream.inputs, arguments)
-        print(f"  {name:34}", *(f"{it:14.2f}" for it in cells), flush=True)
-
-    report("nnapi, stream", stream)
-    held = stream._inputs_of_step(next(token_steps(stream.inputs, 1)))
-    empty = {name: held[name][:, :, :0] for name in carry.values()}
-    report("nnapi, model.run", ByHand(model.run, carry, empty))
-    report("ONNX Runtime, CPU", ByHand(native(path, arguments.threads), carry, empty))
+    interface = Interface(path, context)
+    reference = ByHand(native(path, 0), interface)
+    expected = logits_of(reference, interface, [PROMPT, *[1] * CHECKED_TOKENS])
+    del reference
+    print(f"{Path(path).parent.name}/{Path(path).name}")
+    print(" " * 12, *(f"{it:>13}" for it in COLUMNS))
+    for name, make in engines_for(path, context, interface, arguments).items():
+        error, *cells = measure(make, interface, expected, arguments)
+        print(f"  {name:10} {error:13.1e}", *(f"{it:13.2f}" for it in cells), flush=True)
 
 
 def compare_lengths(path, context, arguments):
@@ -91,19 +204,32 @@ def compare_lengths(path, context, arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    engines = ["stream", "model.run", "peer"]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="+")
     parser.add_argument("--backend", default="wasm")
+    parser.add_argument("--variant")
+    parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--tokens", type=int, default=TOKENS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--position", type=int, default=0, help="also decode after such a prompt")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=1e-3,
+        help="as a share of the largest logit; float16 or quantized activations need more",
+    )
     parser.add_argument("--lengths", type=int, default=0)
     arguments = parser.parse_args()
     compare = compare_lengths if arguments.lengths else compare_decoders
-    for path in arguments.models:
-        with nnapi.create_context(arguments.backend, threads=arguments.threads) as context:
-            compare(path, context, arguments)
+    options = {"threads": arguments.threads, "variant": arguments.variant}
+    for model in arguments.models:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            nnapi.create_context(arguments.backend, **options) as context,
+        ):
+            compare(decoder(model, folder) if model in DECODERS else model, context, arguments)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ first. ONNX Runtime's own tools make the narrow forms of the models, which PyTor
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import os
@@ -22,6 +23,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
+from decoders import DECODERS, decoder
 from models import Network, minilm, write_model
 from quantized import MAKERS
 from rich.console import Console
@@ -41,15 +43,19 @@ CASES = {
     "resnet50-float16x32": ("resnet50-float16", 32),
     "bertx32": ("bert", 32),
     "bert-float16x32": ("bert-float16", 32),
+    "llama-prompt": ("llama-float16", 1),
 }
 MATMULS = (("nnapi", "float32", None), ("nnapi-dawn", "float16", "dawn"))
 TORCH_MODELS = ("resnet50", "mobilenet_v2", "minilm")
 TOKENS = 128
+LLAMA, PROMPT = "llama-3.2-1b", 512
 TOLERANCE = 1e-4  # relative L2 error
 
 
 def write_form(model, folder):
     name, _, form = model.partition("-")
+    if name == "llama":
+        return decoder(LLAMA, folder, form)
     path = Path(folder) / f"{name}-224.onnx"
     if name != "bert":
         path = write_model(name, folder)
@@ -63,6 +69,15 @@ def write_form(model, folder):
 
 def inputs_for(model, batch):
     random = np.random.default_rng(1)
+    if model.startswith("llama"):
+        sizes = DECODERS[LLAMA]
+        empty = np.zeros((batch, sizes.key_heads, 0, sizes.head_size), np.float16)
+        caches = itertools.product(range(sizes.layers), ("key", "value"))
+        return {
+            "input_ids": random.integers(0, sizes.vocabulary, (batch, PROMPT)),
+            "attention_mask": np.ones((batch, PROMPT), np.int64),
+            **{f"past_key_values.{layer}.{kind}": empty for layer, kind in caches},
+        }
     if not model.startswith(("minilm", "bert")):
         return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
     lengths = random.integers(TOKENS // 2, TOKENS, (batch, 1))
@@ -180,6 +195,7 @@ ENGINES = {
 
 
 def checked_error(result, expected, tolerance=TOLERANCE):
+    expected = expected.astype(np.float32)  # whose norm does not overflow
     error = float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
     if not error <= tolerance:
         raise ValueError(f"the result is off by {error:.1e}")
@@ -260,7 +276,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--matmul", type=int, default=4096, help="the side of the matrices")
+    parser.add_argument("--matmul", type=int, default=4096, help="the matrices' side, or 0")
     parser.add_argument("--seconds", type=float, default=1.0, help="spent timing each figure")
     parser.add_argument("--json", type=Path, help="also write the results here")
     arguments = parser.parse_args()
@@ -283,7 +299,7 @@ def main():
     report(results)
 
     for engine, data_type, variant in MATMULS:
-        if engine in arguments.engines:
+        if engine in arguments.engines and arguments.matmul:
             with fresh_process() as process:
                 job = (arguments.matmul, arguments.seconds, data_type, variant)
                 matmul = results[f"matmul {data_type}"] = process.submit(
