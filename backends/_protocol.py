@@ -4,12 +4,12 @@ The context checks every argument first and makes one call at a time, though not
 same thread. Calls take effect in the order made.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeGuard, TypeVar
 
 from nnapi._errors import OperationError
-from nnapi._graph.data_types import Array
+from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.graph import Graph, Node, Value
 
 Ability = TypeVar("Ability")
@@ -117,6 +117,18 @@ class ImportsTextures(Protocol):
 
     def import_texture(self, texture: Any, storage: Storage) -> None:
         """Fill uint8 `[height, width, channels]` with the first channels of RGBA."""
+
+
+class CopiesCorners(Protocol):
+    """For the backends that update a cache in place, so that it travels without its padding.
+
+    A corner is the start of each axis of a tensor.
+    """
+
+    def write_corners(self, pairs: Sequence[tuple[Storage, Array]]) -> None:
+        """Beyond its corner, a tensor stays as it is or gets zeros."""
+
+    def read_corners(self, pairs: Sequence[tuple[Storage, Shape]]) -> list[Array]: ...
 
 
 class NarrowsSupport(Protocol):

@@ -13,6 +13,7 @@ same with an exact graph ready for each.
 """
 
 import argparse
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -39,12 +40,13 @@ class Interface:
         model = nnapi.load_onnx(path, context)
         self.carry = usual_carry(model.inputs, model.outputs)
         self.specs = model.stream().inputs
-        self.empty = {
-            name: np.zeros(
-                first_shape(name, model.inputs, {"input_ids": (1, 1)}), model.inputs[name].data_type
-            )
-            for name in self.carry.values()
-        }
+        self.empty = {}
+        for name in self.carry.values():
+            *outer, width = first_shape(name, model.inputs, {"input_ids": (1, 1)})
+            if not width:  # genai's builder leaves the size of a head open, and notes it here
+                settings = json.loads(Path(path).with_name("genai_config.json").read_text())
+                width = settings["model"]["decoder"]["head_size"]
+            self.empty[name] = np.zeros((*outer, width), model.inputs[name].data_type)
 
     def steps(self, counts):
         random, start = np.random.default_rng(0), 0

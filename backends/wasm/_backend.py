@@ -1,14 +1,14 @@
 """Chooses a binary, and keeps a context's tensors and graphs in its memory."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import wasmtime
 
 from nnapi._errors import NotSupportedError
-from nnapi._graph.data_types import Array
+from nnapi._graph.data_types import Array, Shape, cropped
 from nnapi._graph.graph import Graph, Value
 from nnapi._graph.limits import MAX_TENSOR_BYTES
 from nnapi._util.cpus import usable_cpus
@@ -73,6 +73,13 @@ class WasmBackend:
 
     def read(self, storage: WasmTensor) -> Array:
         return storage.array.copy()
+
+    def write_corners(self, pairs: Sequence[tuple[WasmTensor, Array]]) -> None:
+        for storage, data in pairs:
+            cropped(storage.array, data.shape)[...] = data
+
+    def read_corners(self, pairs: Sequence[tuple[WasmTensor, Shape]]) -> list[Array]:
+        return [cropped(storage.array, shape).copy() for storage, shape in pairs]
 
     def release(self, storage: WasmTensor) -> None:
         self._runtime.heap.free(storage.block)

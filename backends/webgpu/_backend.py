@@ -1,14 +1,16 @@
 """One context's share of a device."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import wgpu
 
-from nnapi._graph.data_types import Array
+from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.graph import Graph, Value
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends._shared_weights import SharedWeights
+from nnapi.backends.webgpu import _corners
 from nnapi.backends.webgpu._adapters import adapters, choose_adapter, describe, device_for
 from nnapi.backends.webgpu._driver import translated_errors
 from nnapi.backends.webgpu._executable import WebGPUExecutable
@@ -80,6 +82,14 @@ class WebGPUBackend:
         result = np.empty(storage.value.shape, storage.value.data_type)
         self._device.read(storage.buffer, result)
         return result
+
+    @translated_errors()
+    def write_corners(self, pairs: Sequence[tuple[DeviceTensor, Array]]) -> None:
+        _corners.write_corners(self._device, pairs)
+
+    @translated_errors()
+    def read_corners(self, pairs: Sequence[tuple[DeviceTensor, Shape]]) -> list[Array]:
+        return _corners.read_corners(self._device, pairs)
 
     @translated_errors()
     def import_texture(self, texture: wgpu.GPUTexture, storage: DeviceTensor) -> None:

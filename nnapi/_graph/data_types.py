@@ -30,6 +30,11 @@ def numpy_type(data_type: str) -> str:
     return PACKED_TYPES.get(data_type, data_type)
 
 
+def cropped(array: Array, shape: Shape) -> Array:
+    """A view of the start of each axis."""
+    return array if array.shape == shape else array[tuple([slice(size) for size in shape])]
+
+
 def pack(codes: Array, bits: int = 4) -> Array:
     """Small integers as a row of bytes, in row-major order and lowest bits first."""
     flat, per_byte = codes.reshape(-1), 8 // bits

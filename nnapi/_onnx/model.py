@@ -19,6 +19,7 @@ from nnapi._onnx.stages.trace import Step
 from nnapi._onnx.stages.values import Datum
 from nnapi._onnx.stream import Stream
 from nnapi._onnx.translator import Translator
+from nnapi._onnx.usual_loop import UsualLoop
 
 
 def load_onnx(source: Source, context: MLContext | None = None) -> "OnnxModel":
@@ -44,6 +45,7 @@ class OnnxModel:
         self._context = context = context or create_context()
         self._translator.pool.limits = context._limits
         self._runner = Runner(self._translator, context)
+        self._loop = UsualLoop(self._runner) if self._runner.carry else None
         self._overriding: dict[frozenset[str], Runner] = {}  # by the initializers that are fed
         self._streaming: dict[frozenset[tuple[str, str]], Runner] = {}  # by what is carried
 
@@ -63,7 +65,8 @@ class OnnxModel:
     def run(self, inputs: Mapping[str, Any], *, seed: int | None = None) -> dict[str, Array]:
         """Compute every output, from an array for every input. A seed fixes any random numbers."""
         runner = self._runner_for(inputs)
-        return runner.run(runner.translator.checked(inputs), convert("seed", SEED, seed))
+        run = self._loop.run if self._loop and runner is self._runner else runner.run
+        return run(runner.translator.checked(inputs), convert("seed", SEED, seed))
 
     def stream(self, carry: Mapping[str, str] | None = None, capacity: int | None = None) -> Stream:
         """Runs whose `carry`, `{output name: input name}`, stays on the device between them.

@@ -14,7 +14,7 @@ from nnapi._graph.operators.arguments import convert, integer, optional
 from nnapi._onnx.carry import CACHE_BRANCH, first_shape
 from nnapi._onnx.signature import TensorSpec, checked_array
 from nnapi._onnx.stages.runner import SEED, Runner, Start
-from nnapi._onnx.stages.steady import Sizes, Steady, carried_by
+from nnapi._onnx.stages.steady import Sizes, Steady, steady_for
 from nnapi._onnx.stages.values import Datum
 
 _CAPACITY = optional(integer(1, 2**31))
@@ -115,19 +115,9 @@ class Stream(Destroyable):
         return outputs
 
     def _steady_for(self, start: Start) -> Steady | None:
-        runner, stage = self._runner, start.entry.stage
-        if self._steady and self._steady.stage is stage:
-            return self._steady
-        carried = (
-            None
-            if self._has_branch or start.root.keys.deciding
-            else carried_by(stage, runner.carry)
-        )
-        if not carried or not (graph := runner.compiled(start.entry)):
-            return None
-        runner.translator.check_outputs(stage.results.values())
-        self._steady = Steady(runner.device, stage, graph, carried)
-        return self._steady
+        steady = None if self._has_branch else steady_for(self._runner, start, self._steady)
+        self._steady = steady or self._steady
+        return steady
 
     def _held(self) -> dict[str, Datum]:
         if self._state is None:

@@ -112,11 +112,6 @@ def type_of(array: Array) -> str:
     return _NAMES.get(array.dtype) or array.dtype.name
 
 
-def cropped(array: Array, shape: Shape) -> Array:
-    """A view of the start of each axis."""
-    return array if array.shape == shape else array[tuple([slice(size) for size in shape])]
-
-
 def foldable_arrays(tensors: Sequence[Tensor]) -> list[Array] | None:
     arrays = [array for tensor in tensors if (array := tensor.foldable) is not None]
     return arrays if len(arrays) == len(tensors) else None

@@ -63,8 +63,30 @@ def test_the_usual_loop_builds_nothing_for_each_token(load, name):
     loop, reference = Loop(name, model), Loop(name)
     for inputs in steps(model.inputs, [4, *[1] * 12]):
         assert_close(loop.run(inputs), reference.run(inputs))
-        counts.append(len(graphs_of(model._runner)))
+        counts.append(len(graphs_of(model._runner) + graphs_of(model._loop.runner)))
     assert counts[3] == counts[-1]
+
+
+def test_the_usual_loop_may_change_its_cache(backend_context):
+    """As beam search and speculative decoding do. A failed step and another text come between."""
+    model = nnapi.load_onnx(decoder("llama-optimum"), backend_context)
+    ours, other, reference = (
+        Loop("llama-optimum", model),
+        Loop("llama-optimum", model),
+        Loop("llama-optimum"),
+    )
+    edits = {3: lambda it: it[::-1], 4: np.negative, 6: lambda it: it[:, :, :-2]}
+    tokens = steps(model.inputs, [4, *[1] * 5], rows=2)
+    for step, inputs in enumerate([*tokens, *list(steps(model.inputs, [7, 1, 1, 1], rows=2))[1:]]):
+        for loop in (ours, reference) if step in edits else ():
+            loop.cache = {name: edits[step](it) for name, it in loop.cache.items()}
+        if step == 5:
+            with pytest.raises(TypeError, match="out of range"):
+                ours.run(inputs | {"input_ids": [[99], [0]]})
+        if step == 8:
+            other.run(next(steps(model.inputs, [3])))
+        assert_close(ours.run(inputs), reference.run(inputs))
+        assert_close(ours.cache, reference.cache)
 
 
 @pytest.mark.parametrize("name", DECODERS[::2])

@@ -49,22 +49,22 @@ class Loop:
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         options.add_session_config_entry("session.x64quantprecision", "1")  # or sums may saturate
         self._session = onnxruntime.InferenceSession(source or decoder(name), options)
-        self._name, self._model, self._cache = name, model, {}
+        self._name, self._model, self.cache = name, model, {}
 
     def run(self, inputs):
         taken = {it.name: it.type for it in self._session.get_inputs()}
         data_type = np.float16 if "tensor(float16)" in taken.values() else np.float32
         shape = (len(inputs["input_ids"]), *_EMPTY.get(self._name, (2, 0, 8)))
         empty = {name: np.zeros(shape, data_type) for name in taken if name.startswith("past")}
-        inputs = inputs | empty | self._cache
+        inputs = inputs | empty | self.cache
         if "use_cache_branch" in taken:
-            inputs["use_cache_branch"] = np.array([bool(self._cache)])
+            inputs["use_cache_branch"] = np.array([bool(self.cache)])
         names = [it.name for it in self._session.get_outputs()]
         arrays = (
             self._model.run(inputs).values() if self._model else self._session.run(None, inputs)
         )
         logits, *presents = dict(zip(names, arrays, strict=True)).values()
-        self._cache |= {name: it for name, it in zip(empty, presents, strict=True) if it.size}
+        self.cache |= {name: it for name, it in zip(empty, presents, strict=True) if it.size}
         return {"logits": logits}
 
 

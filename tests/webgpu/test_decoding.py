@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import nnapi
+from nnapi._api.corners import read_corners, write_corners
+from nnapi._onnx.stages.values import padded
 from nnapi.backends.webgpu import _device, _replay
 from support.decoders import decoder, steps
-from support.webgpu import build, check, kernels_of, normal
+from support.webgpu import build, check, integers, kernels_of, normal
 
 
 @pytest.fixture(params=["gpu", "plain_gpu"])
@@ -85,3 +87,17 @@ def test_runs_that_another_thread_finishes_leave_the_state_alone(gpu, monkeypatc
     assert len(graph._executable()._tensor_runs._bound[1]._finishing) == 2
     graph.destroy()
     assert (gpu.read_tensor(target) == 1).all()
+
+
+@pytest.mark.parametrize("data_type", ["float32", "float16", "uint8"])
+@pytest.mark.parametrize("corner", [(2, 3, 4, 6), (2, 3, 9, 5), (1, 2, 3, 4), (2, 3, 9, 6)])
+def test_corners_go_to_the_device_and_back(gpu, data_type, corner):
+    tensors = [gpu.create_tensor([2, 3, 9, 6], data_type, readable=True) for _ in "ab"]
+    arrays = [integers(200, *corner, dtype=data_type) + each for each in range(2)]
+    write_corners(gpu, list(zip(tensors, arrays, strict=True)))
+    results = read_corners(gpu, [(tensor, corner) for tensor in tensors])
+    for tensor, array, result in zip(tensors, arrays, results, strict=True):
+        np.testing.assert_array_equal(result, array)
+        np.testing.assert_array_equal(
+            gpu.read_tensor(tensor), padded(array, tensor.shape, data_type)
+        )

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from nnapi._api.operand import MLOperand
-from nnapi._graph.data_types import Array, Shape
+from nnapi._graph.data_types import Array, Shape, cropped
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.emitter import Emitter
 from nnapi._onnx.padding.arithmetic import aligned
 from nnapi._onnx.padding.caches import grown, has_room
 from nnapi._onnx.padding.call import PaddedCall, Rule, agreed, masked, require, valid_part, whole
 from nnapi._onnx.sizes import capacities, common_shape, same, varies
-from nnapi._onnx.tensor import cropped
 from nnapi._util.rounding import ceil_div
 
 

@@ -13,14 +13,14 @@ from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
 from nnapi._api.tensor import MLTensor
-from nnapi._graph.data_types import Array, Shape, numpy_type
+from nnapi._graph.data_types import Array, Shape, cropped, numpy_type
 from nnapi._graph.graph import Value
 from nnapi._onnx.emitter import along
 from nnapi._onnx.padding.caches import WITH_ROOM
 from nnapi._onnx.sizes import Polynomial, Size, evaluated
 from nnapi._onnx.stages.stage import Output, Result, Stage, Weight
 from nnapi._onnx.stages.values import Datum, RunValue, Values, Varying, padded
-from nnapi._onnx.tensor import Tensor, TensorSequence, cropped
+from nnapi._onnx.tensor import Tensor, TensorSequence
 
 _MOST_DECIDING = 16  # elements of a known result; a larger one is passed on as data
 _MOST_REFITTED_ON_HOST = 2**18  # bytes; more are worth a graph that changes their padding

@@ -35,7 +35,7 @@ _FIRST_SHAPES = 2  # that get exact graphs, as a full batch and the last one do
 _RUNS_TO_SETTLE = 16  # in a row, after which other shapes get one too
 
 
-def _updates_in_place(context: MLContext) -> bool:
+def updates_in_place(context: MLContext) -> bool:
     """A checked backend guards the bytes around outputs of its own."""
     return context.backend in ("wasm", "webgpu") and not context._options.checked
 
@@ -190,7 +190,7 @@ class Runner:
 
     def _new_root(self, pads_shapes: bool) -> Segment:
         translator, context = self.translator, self.device.context
-        in_place = self.is_stream and _updates_in_place(context)
+        in_place = self.is_stream and updates_in_place(context)
         keys = Keys(pads_shapes, self._pads, self.carry, in_place)
         keys.reads.update(dict.fromkeys(translator.inputs))
         if self.carry:  # a cache is padded along its length alone

@@ -9,11 +9,13 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from nnapi._api.binding import Binding
+from nnapi._api.corners import read_corners, write_corners
 from nnapi._api.graph import MLGraph
-from nnapi._graph.data_types import Shape
+from nnapi._graph.data_types import Array, Shape
 from nnapi._onnx.padding.caches import WITH_ROOM
 from nnapi._onnx.sizes import Size, evaluated, polynomial_of
 from nnapi._onnx.stages.device import Device, StageRun
+from nnapi._onnx.stages.runner import Runner, Start
 from nnapi._onnx.stages.stage import Output, Stage
 from nnapi._onnx.stages.values import Datum, RunValue
 
@@ -39,6 +41,18 @@ def carried_by(stage: Stage, carry: Mapping[str, str]) -> dict[str, Carried] | N
             return None
         found[name] = Carried(inputs[0], result)
     return None if stage.cuts else found
+
+
+def steady_for(runner: Runner, start: Start, last: "Steady | None") -> "Steady | None":
+    """For the stage that a run starts with, if that can have one. It may be the last one."""
+    stage = start.entry.stage
+    if last and last.stage is stage:
+        return last
+    carried = None if start.root.keys.deciding else carried_by(stage, runner.carry)
+    if not carried or not (graph := runner.compiled(start.entry)):
+        return None
+    runner.translator.check_outputs(stage.results.values())
+    return Steady(runner.device, stage, graph, carried)
 
 
 class Sizes(NamedTuple):
@@ -114,6 +128,12 @@ class Steady:
         """Copy the state in. Each datum keeps its value, even if it is in these tensors."""
         self._device.fill([(state[name], it) for name, it in self._tensors[0].items()])
 
+    def overwrite(self, state: Mapping[str, Datum]) -> None:
+        """As `adopt`, from host arrays of the same `shapes`."""
+        tensors = self._tensors[0].items()
+        arrays = [(it, state[name].read().astype(it.data_type, copy=False)) for name, it in tensors]
+        write_corners(self._device.context, arrays)
+
     def run(self, given: Mapping[str, Datum], sizes: Sizes) -> dict[str, RunValue]:
         """The outputs that are not carried. A failure may spoil the state's padding."""
         run = StageRun(self._host_side, sizes.atoms, given)
@@ -126,6 +146,15 @@ class Steady:
         self._last = sizes
         self._tensors.reverse()
         self._bindings.reverse()
+
+    def shapes(self) -> dict[str, Shape]:
+        return {name: self._last.after[like] for name, like in self._like.items()}
+
+    def read(self) -> dict[str, Array]:
+        """The state, by the model's output names."""
+        pairs = [(self._tensors[0][name], shape) for name, shape in self.shapes().items()]
+        names = [it.output.name for it in self._carried.values()]
+        return dict(zip(names, read_corners(self._device.context, pairs), strict=True))
 
     def state(self) -> dict[str, Datum]:
         return {

@@ -7,8 +7,8 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from nnapi._api.tensor import MLTensor
-from nnapi._graph.data_types import Array, Shape
-from nnapi._onnx.tensor import Tensor, TensorSequence, cropped, type_of
+from nnapi._graph.data_types import Array, Shape, cropped
+from nnapi._onnx.tensor import Tensor, TensorSequence, type_of
 
 
 class Varying(int):
