@@ -3,11 +3,14 @@
 from typing import Any
 
 from nnapi.backends._protocol import Backend, BackendOptions
+from nnapi.backends.webgpu._vulkan import drivers_started
 
 __all__ = ["describe_adapters", "has_hardware_adapter", "open_backend"]
 
 
 def open_backend(options: BackendOptions) -> Backend:
+    if options.device is None:
+        drivers_started()
     from nnapi.backends.webgpu._backend import WebGPUBackend
 
     return WebGPUBackend(options)
@@ -15,6 +18,7 @@ def open_backend(options: BackendOptions) -> Backend:
 
 def describe_adapters() -> list[dict[str, Any]]:
     """Every adapter of this machine, fit for JSON, in the order of their indices."""
+    drivers_started()
     from nnapi.backends.webgpu._adapters import adapters, describe
 
     return [describe(it) | {"adapter_index": index} for index, it in enumerate(adapters())]

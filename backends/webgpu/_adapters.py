@@ -1,12 +1,9 @@
 """Finds adapters, and keeps one device for each."""
 
 import atexit
-import ctypes
 import os
-import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,6 +15,7 @@ from nnapi.backends._daemons import wait_for_daemons
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends.webgpu._device import Device, is_hardware
 from nnapi.backends.webgpu._driver import Driver
+from nnapi.backends.webgpu._vulkan import drivers_started
 
 _NO_ADAPTER = (
     "no WebGPU adapter was found. Install your GPU's driver; on Linux that means its Vulkan driver "
@@ -66,18 +64,10 @@ def adapters(variant: str | None = None) -> list[wgpu.GPUAdapter]:
 @cache
 def _enumerate(driver: type[Driver]) -> list[wgpu.GPUAdapter]:
     _first_process()
-    _silence_wayland()
+    drivers_started().result()
     # OpenGL would list the same GPUs again, with less than WebGPU needs.
     usable = [it for it in driver.find_adapters() if it.info["backend_type"] != "OpenGL"]
     return sorted(usable, key=lambda adapter: _FASTEST_FIRST.index(adapter.info["adapter_type"]))
-
-
-def _silence_wayland() -> None:
-    """Mesa 22 looks for a display, and libwayland prints an error where there cannot be one."""
-    if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
-        with suppress(OSError):
-            does_nothing = ctypes.CDLL(None).strlen  # with the message's format
-            ctypes.CDLL("libwayland-client.so.0").wl_log_set_handler_client(does_nothing)
 
 
 def describe(adapter: wgpu.GPUAdapter) -> dict[str, Any]:
