@@ -215,6 +215,8 @@ def median_ms(run, seconds):
 def measure(engine, model, batch, path, expected, seconds):
     inputs, form = inputs_for(model, batch), model.partition("-")[2]
     tolerance = FORMS[form][1] if form else TOLERANCE
+    if not engine.startswith("nnapi"):
+        tolerance *= 10  # the provider sums in float16; the table gives each engine's error
     try:
         started = time.perf_counter()
         run = ENGINES[engine](model, path, inputs)

@@ -11,9 +11,12 @@ __all__ = ["describe_adapters", "has_hardware_adapter", "open_backend"]
 def open_backend(options: BackendOptions) -> Backend:
     if options.device is None:
         drivers_started()
+    from nnapi.backends.webgpu._adapters import device_for
+
+    device = device_for(options)
     from nnapi.backends.webgpu._backend import WebGPUBackend
 
-    return WebGPUBackend(options)
+    return WebGPUBackend(device, options)
 
 
 def describe_adapters() -> list[dict[str, Any]]:

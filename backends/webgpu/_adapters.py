@@ -5,17 +5,20 @@ import os
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import wgpu
 
 from nnapi._errors import NotSupportedError
+from nnapi._util.threads import in_background
 from nnapi.backends._daemons import wait_for_daemons
 from nnapi.backends._protocol import BackendOptions
-from nnapi.backends.webgpu._device import Device, is_hardware
-from nnapi.backends.webgpu._driver import Driver
+from nnapi.backends.webgpu._driver import Driver, is_hardware
 from nnapi.backends.webgpu._vulkan import drivers_started
+
+if TYPE_CHECKING:
+    from nnapi.backends.webgpu._device import Device
 
 _NO_ADAPTER = (
     "no WebGPU adapter was found. Install your GPU's driver; on Linux that means its Vulkan driver "
@@ -30,8 +33,8 @@ _THRIFTIEST_FIRST = ("IntegratedGPU", "DiscreteGPU", "VirtualGPU", "Unknown", "C
 
 _lock = threading.Lock()
 # Each key says too whether the device is checked.
-_in_use: WeakValueDictionary[tuple[wgpu.GPUDevice, bool], Device] = WeakValueDictionary()
-_kept: dict[tuple[wgpu.GPUAdapter, bool], Device] = {}  # with their pipelines, for the next context
+_in_use: WeakValueDictionary[tuple[wgpu.GPUDevice, bool], "Device"] = WeakValueDictionary()
+_kept: dict[tuple[wgpu.GPUAdapter, bool], "Device"] = {}  # with their pipelines, for later
 
 
 @cache
@@ -116,7 +119,7 @@ def _look_up(found: Sequence[wgpu.GPUAdapter], wanted: int | str) -> wgpu.GPUAda
     return found[wanted if isinstance(wanted, int) else names.index(matches[0])]
 
 
-def device_for(options: BackendOptions) -> Device:
+def device_for(options: BackendOptions) -> "Device":
     if _first_process() != os.getpid():
         raise NotSupportedError(
             "WebGPU was opened before this process was forked, and drivers do not survive that; "
@@ -138,14 +141,17 @@ def device_for(options: BackendOptions) -> Device:
     with _lock:
         device = _kept.get((adapter, options.checked))
         if device is None or device.driver.is_lost:
-            driver = _open(implementation, adapter, options.checked)
-            device = _kept[adapter, options.checked] = Device(driver, options.checked)
+            opening = in_background(_open, implementation, adapter, options.checked)
+            from nnapi.backends.webgpu._device import Device  # which takes about as long
+
+            device = _kept[adapter, options.checked] = Device(opening.result(), options.checked)
             _in_use[device.gpu, options.checked] = device
         return device
 
 
-def _on_users_device(gpu: wgpu.GPUDevice, checked: bool) -> Device:
+def _on_users_device(gpu: wgpu.GPUDevice, checked: bool) -> "Device":
     """Checked and unchecked contexts share a driver, and so its lock, but no pipelines."""
+    from nnapi.backends.webgpu._device import Device
     from nnapi.backends.webgpu._native import WgpuDriver
 
     if (device := _in_use.get((gpu, checked))) is None:

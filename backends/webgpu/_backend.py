@@ -11,7 +11,8 @@ from nnapi._graph.graph import Graph, Value
 from nnapi.backends._protocol import BackendOptions
 from nnapi.backends._shared_weights import SharedWeights
 from nnapi.backends.webgpu import _corners
-from nnapi.backends.webgpu._adapters import adapters, choose_adapter, describe, device_for
+from nnapi.backends.webgpu._adapters import adapters, choose_adapter, describe
+from nnapi.backends.webgpu._device import Device
 from nnapi.backends.webgpu._driver import translated_errors
 from nnapi.backends.webgpu._executable import WebGPUExecutable
 from nnapi.backends.webgpu._sizing import processors_of
@@ -20,8 +21,8 @@ from nnapi.backends.webgpu._textures import import_texture
 
 
 class WebGPUBackend:
-    def __init__(self, options: BackendOptions) -> None:
-        self._device = device_for(options)
+    def __init__(self, device: Device, options: BackendOptions) -> None:
+        self._device = device
         self._adapter_index = None
         if options.device is None:
             found = adapters(options.variant)

@@ -6,7 +6,7 @@ to start (see `_c_structs.py`). So these calls go straight to C, through the lib
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import wgpu
 
@@ -15,7 +15,9 @@ from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.webgpu._c_mapper import CMapper
 from nnapi.backends.webgpu._c_structs import Handle, Structs
 from nnapi.backends.webgpu._driver import Copy, Launch, Mapper, Pipeline, Recording, Region
-from nnapi.backends.webgpu._shaders import Shader
+
+if TYPE_CHECKING:
+    from nnapi.backends.webgpu._shaders import Shader
 
 _BUFFER_TYPES = {"uniform": "Uniform", "read": "ReadOnlyStorage", "read_write": "Storage"}
 
@@ -49,7 +51,7 @@ class CDriver:
         self.lib.wgpuDeviceAddRef(self.gpu._internal)
         self.lib.wgpuQueueAddRef(self.gpu.queue._internal)
 
-    def compile(self, shader: Shader, checked: bool) -> Pipeline:
+    def compile(self, shader: "Shader", checked: bool) -> Pipeline:
         entries = [self._layout_entry(number, access) for number, access, _ in shader.bindings]
         layout = self._create("BindGroupLayout", entryCount=len(entries), entries=entries)
         layouts = self._create("PipelineLayout", bindGroupLayoutCount=1, bindGroupLayouts=[layout])

@@ -1,6 +1,7 @@
 """A WebGPU device as all the contexts of a process share it."""
 
 import math
+import mmap
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -18,23 +19,29 @@ from nnapi._util.threads import ThreadPool
 from nnapi.backends._daemons import left_before_exit
 from nnapi.backends._packing import Packing
 from nnapi.backends.webgpu._copying import HostCopy
-from nnapi.backends.webgpu._driver import Commands, Copy, Driver, Launch, Mapper, Recording, Region
+from nnapi.backends.webgpu._driver import (
+    Commands,
+    Copy,
+    Driver,
+    Launch,
+    Mapper,
+    Recording,
+    Region,
+    is_hardware,
+)
 from nnapi.backends.webgpu._limits import Limits, padded
 from nnapi.backends.webgpu._pipelines import Pipelines
 from nnapi.backends.webgpu._resources import DOWNLOAD, Resources
 from nnapi.backends.webgpu._shaders import Shader
 
-__all__ = ["Device", "Region", "ShaderCall", "bytes_of", "is_hardware"]
+__all__ = ["Device", "Region", "ShaderCall", "bytes_of"]
 
 _THREADS = min(usable_cpus(), 8)
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
 _BYTES_WORTH_A_THREAD = 1 << 18
+_PAGES_WORTH_THREADS = 1 << 13
 _SPIN_SECONDS = 0.02  # waking from sleep would add a noticeable share to any shorter run
 _WORKGROUPS_PER_PIECE = 256  # on a software adapter
-
-
-def is_hardware(adapter: wgpu.GPUAdapter) -> bool:
-    return bool(adapter.info["adapter_type"] != "CPU")
 
 
 def bytes_of(array: Array) -> Array:
@@ -183,6 +190,14 @@ class Device:
                 copy.run(pairs)
             finally:
                 self.unmap(mapper)
+
+    def touch(self, arrays: Iterable[Array]) -> None:
+        """Give new arrays their pages, a large one on several threads."""
+        for pages in [bytes_of(array)[:: mmap.PAGESIZE] for array in arrays]:
+            if len(pages) < _PAGES_WORTH_THREADS:
+                pages.fill(0)
+            else:
+                wait([self._copiers.submit(it.fill, 0) for it in np.array_split(pages, _THREADS)])
 
     def request_mapping(self, mapper: Mapper) -> None:
         with self._lock:

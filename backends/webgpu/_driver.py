@@ -8,7 +8,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeAlias
 
 import wgpu
 
@@ -17,10 +17,16 @@ from nnapi._graph.data_types import Array
 from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.webgpu._c_structs import Handle
 from nnapi.backends.webgpu._limits import MatrixShape
-from nnapi.backends.webgpu._shaders import Shader
+
+if TYPE_CHECKING:
+    from nnapi.backends.webgpu._shaders import Shader
 
 ERRORS: list[type[Exception]] = [wgpu.GPUError]  # another implementation adds its own
 LOSS = re.compile(r"device]? (is |was )?lost", re.IGNORECASE)
+
+
+def is_hardware(adapter: wgpu.GPUAdapter) -> bool:
+    return bool(adapter.info["adapter_type"] != "CPU")
 
 
 @contextmanager
@@ -120,7 +126,7 @@ class Driver(Protocol):
     def nanoseconds_per_tick(self) -> float:
         """Of timestamp queries."""
 
-    def compile(self, shader: Shader, checked: bool) -> Pipeline:
+    def compile(self, shader: "Shader", checked: bool) -> Pipeline:
         """Unless `checked`, it may leave out WebGPU's bounds checks."""
 
     def bind_group(

@@ -1,6 +1,5 @@
 """Runs of a graph from host arrays to host arrays, each in one submit."""
 
-import mmap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
@@ -9,7 +8,7 @@ import wgpu
 
 from nnapi._graph.data_types import Array
 from nnapi._graph.graph import Graph
-from nnapi.backends.webgpu._device import Device, bytes_of
+from nnapi.backends.webgpu._device import Device
 from nnapi.backends.webgpu._driver import Launch, translated_errors
 from nnapi.backends.webgpu._replay import Replay
 from nnapi.backends.webgpu._resources import DOWNLOAD, UPLOAD
@@ -45,8 +44,7 @@ class HostRuns:
         self._upload.map_ahead()
         self._replay.prepare()
         results = {name: np.empty(v.shape, v.data_type) for name, v in self._results.items()}
-        for result in results.values():
-            bytes_of(result)[:: mmap.PAGESIZE] = 0  # take the page faults while the GPU works
+        self._device.touch(results.values())  # takes the page faults while the GPU works
         self._download.transfer(results)
         self._check()
         return results

@@ -1,10 +1,12 @@
 """The limits of a device that decide how a program is cut into dispatches."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi._util.rounding import ceil_div
+
+if TYPE_CHECKING:  # a device starts to open before the compiler is imported
+    from nnapi._compiler.view import View
 
 WORKGROUP_SIZE = 128  # of every kernel that does not choose its own
 MAX_BINDINGS = 9  # the uniform, and the eight storage buffers that every device allows
@@ -49,7 +51,7 @@ class Limits(NamedTuple):
     has_subgroups: bool = False
     has_float16: bool = False
 
-    def window(self, view: View) -> range:
+    def window(self, view: "View") -> range:
         """The bytes to bind for a view: its whole buffer if that is allowed."""
         if padded(view.buffer.nbytes) <= self.binding_bytes:
             return range(padded(view.buffer.nbytes))
@@ -57,7 +59,7 @@ class Limits(NamedTuple):
         start = span.start * item_size
         return range(start - start % BINDING_ALIGNMENT, padded(span.stop * item_size))
 
-    def can_bind(self, view: View) -> bool:
+    def can_bind(self, view: "View") -> bool:
         return len(self.window(view)) <= self.binding_bytes
 
 

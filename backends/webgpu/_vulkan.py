@@ -8,7 +8,7 @@ from contextlib import suppress
 from ctypes import byref
 from functools import cache
 
-from nnapi._util.threads import ThreadPool
+from nnapi._util.threads import in_background
 
 _INSTANCE_CREATE_INFO = 1
 
@@ -19,10 +19,7 @@ class _InstanceInfo(ctypes.Structure):
 
 @cache
 def drivers_started() -> Future[None]:
-    pool = ThreadPool(1, "nnapi-vulkan")
-    started = pool.submit(_start_drivers)
-    pool.shutdown(wait=False)
-    return started
+    return in_background(_start_drivers)
 
 
 def _start_drivers() -> None:

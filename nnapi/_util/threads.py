@@ -28,3 +28,11 @@ class ThreadPool(ThreadPoolExecutor):
         except Exception as error:
             future.set_exception(error)
         return future
+
+
+def in_background(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    """On a thread that ends with it."""
+    pool = ThreadPool(1, "nnapi-background")
+    future = pool.submit(work, *args, **kwargs)
+    pool.shutdown(wait=False)
+    return future
