@@ -16,7 +16,16 @@ typedef struct {
 } ByteProduct;
 
 #ifdef __wasm_relaxed_simd__
-enum { WIDTH = MAX_DEEP_BLOCK_COLUMNS };
+enum { WIDTH = MAX_DEEP_BLOCK_COLUMNS, MAX_OUTLIERS = 256 };
+
+typedef struct {
+  u32 at, column;
+  i32 rest;
+} Outlier;
+
+typedef struct {
+  u16 at, bits;
+} Mark;
 
 // The rows of a sweep, and their sums for its block.
 typedef struct {
@@ -25,20 +34,39 @@ typedef struct {
   const i8 *a;
   i32 row_bytes, zero;
   u32 rows;
+  Outlier outliers[MAX_OUTLIERS], *outliers_end;  // of this pass, not yet added
 } Totals;
 
-// `outliers` has a bit for each of the bytes at `codes`, which are one word of some columns.
-NOINLINE void add_outliers(Totals *totals, const i8 *codes, u32 outliers, i32 lowest, u32 word,
-                           u32 column) {
-  for (; outliers; outliers &= outliers - 1) {
-    u32 byte = __builtin_ctz(outliers);
+INLINE void add_outliers(Totals *totals, u32 top, u32 rows) {
+  i32 zero = totals->zero, row_bytes = totals->row_bytes;
+  const i8 *first = totals->a + (i32)top * row_bytes;
+  ROLLED
+  for (const Outlier *it = totals->outliers; it != totals->outliers_end; it++) {
+    const i8 *a = first + it->at;
+    i32 *sum = &totals->sums[top][it->column], rest = it->rest;
+    UNROLLED
+    for (u32 row = 0; row < rows; row++, a += row_bytes) sum[row * WIDTH] += (*a - zero) * rest;
+  }
+}
+
+// A tile at a time, while its rows and sums are cached.
+NOINLINE void add_outliers_to_tile(Totals *totals, u32 top, u32 rows) {
+  if (rows == TILE_ROWS) return add_outliers(totals, top, TILE_ROWS);
+  ROLLED
+  for (; rows; rows--, top++) add_outliers(totals, top, 1);
+}
+
+// `bits` has one for each of the bytes at `codes`, which are one word of some columns.
+NOINLINE void note_outliers(Totals *totals, const i8 *codes, u32 bits, i32 lowest, u32 word,
+                            u32 column) {
+  if (totals->outliers_end + VECTOR_BYTES > totals->outliers + MAX_OUTLIERS) {
+    add_outliers_to_tile(totals, 0, totals->rows);
+    totals->outliers_end = totals->outliers;
+  }
+  for (; bits; bits &= bits - 1) {
+    u32 byte = __builtin_ctz(bits);
     i32 above = codes[byte] - lowest, rest = above < 0 ? above : above - 127;
-    i32 zero = totals->zero, row_bytes = totals->row_bytes;
-    const i8 *a = totals->a + 4 * word + byte % 4;
-    i32 *sum = &totals->sums[0][column + byte / 4];
-    ROLLED
-    for (u32 left = totals->rows; left; left--, a += row_bytes, sum += WIDTH)
-      *sum += (*a - zero) * rest;
+    *totals->outliers_end++ = (Outlier){4 * word + byte % 4, column + byte / 4, rest};
   }
 }
 
@@ -46,21 +74,29 @@ NOINLINE void add_outliers(Totals *totals, const i8 *codes, u32 outliers, i32 lo
 NOINLINE Panels decode_sevens(const Weights *weights, i32 lowest, Region region, Totals *totals,
                               float *scratch) {
   u32 stride = region.depth * PANEL_WIDTH;
+  totals->outliers_end = totals->outliers;
+  Ints ones = hoisted_ints(0x01010101);
   ROLLED
   for (u32 column = 0; column < region.columns; column += LANES) {
     const i32 *from = find_words(weights, region.column + column) + region.start * PANEL_WIDTH;
     float *to = scratch + column / PANEL_WIDTH * stride + column % PANEL_WIDTH;
     Ints sums = load_ints(totals->of_sevens + column);
+    // A call in this loop would put its vectors on the stack, so outliers are only marked here.
+    Mark marks[DECODED_WORDS / PANEL_WIDTH], *end = marks;
     ROLLED
-    for (u32 word = 0; word < region.depth; word++, from += PANEL_WIDTH, to += PANEL_WIDTH) {
-      u32 outliers;
-      Ints sevens = to_sevens(load_ints(from), lowest, &outliers);
-      store_ints(to, sevens);
-      sums = add_dot_sevens(sums, hoisted_ints(0x01010101), sevens);
-      if (outliers)
-        add_outliers(totals, (const i8 *)from, outliers, lowest, region.start + word, column);
+    for (u32 at = 0; at != stride; at += PANEL_WIDTH) {
+      u32 bits;
+      Ints sevens = to_sevens(load_ints(from + at), lowest, &bits);
+      store_ints(to + at, sevens);
+      sums = add_dot_sevens(sums, ones, sevens);
+      if (bits) *end++ = (Mark){at, bits};
     }
     store_ints(totals->of_sevens + column, sums);
+    ROLLED
+    for (const Mark *it = marks; it != end; it++) {
+      note_outliers(totals, (const i8 *)(from + it->at), it->bits, lowest,
+                    region.start + it->at / PANEL_WIDTH, column);
+    }
   }
   return (Panels){scratch - region.start * PANEL_WIDTH, stride};
 }
@@ -114,6 +150,7 @@ INLINE void multiply_sweep(const Product *self, i32 lowest, Sweep sweep, Spread 
       find_segments(self, sweep.block, rows, &scratch);
       strip.residual = strip.output = (float *)totals.sums[rows.first - top];
       multiply_byte_strip(&strip, rows.count, sweep.block.columns);
+      add_outliers_to_tile(&totals, rows.first - top, rows.count);
     }
   }
   finish_rows(self, lowest, sweep.block, top, &totals);
