@@ -133,3 +133,13 @@ def test_quantizing_rounds_to_even_saturates_and_takes_nan_as_zero(case, data_ty
     results = case.context.compute(case.builder.build({"a": in_product, "b": in_map}), case.inputs)
     np.testing.assert_array_equal(results["a"], expected - 3)
     np.testing.assert_array_equal(results["b"], expected)
+
+
+def test_more_outliers_in_one_block_than_are_noted_at_a_time(wasm_context):
+    case, form = Case(wasm_context), ("uint8", True, "int8", "uint8")
+    limits = np.iinfo(form[2])
+    codes = limits.min + 64 + case.integers(0, 128, (320, 1536))
+    codes[:, 5:7] = limits.max
+    w_codes = case.given(codes.astype(form[2]), constant=True)
+    x, w = operands(case, (7, 320), (320, 1536), form, w_codes)
+    check(case, x @ w, form, "matmul_bytes_integer")
