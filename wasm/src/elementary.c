@@ -2,6 +2,7 @@
 #include "elementary.h"
 
 static const double HALF_PI = 0x1.921fb54442d18p0, LN2 = 0x1.62e42fefa39efp-1;
+static const float HUGE_ANGLE = 0x1p20f;
 
 // x = quadrant * pi / 2 + rest, modulo a whole turn, with |rest| <= pi / 4.
 typedef struct {
@@ -9,7 +10,7 @@ typedef struct {
   double rest;
 } Angle;
 
-// Multiplies by just those 96 bits of 2 / pi that decide the product modulo 4. For x >= 2^20.
+// Multiplies by just those 96 bits of 2 / pi that decide the product modulo 4. For a huge x.
 static Angle reduce_huge(float x) {
   static const u32 two_over_pi[] = {0x00000000, 0xa2f9836e, 0x4e441529, 0xfc2757d1,
                                     0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab};
@@ -27,7 +28,7 @@ static Angle reduce_huge(float x) {
 
 INLINE Angle reduce(float x) {
   float size = __builtin_fabsf(x);
-  if (size < 0x1p20f) {
+  if (size < HUGE_ANGLE) {
     double n = __builtin_rint(size * (1 / HALF_PI));
     return (Angle){(i32)n, size - n * 0x1.921fb544p0 - n * 0x1.0b4611a626331p-34};
   }
@@ -36,8 +37,8 @@ INLINE Angle reduce(float x) {
 
 // The sum of x^i / (first + step * i)! for i below `count`.
 INLINE double taylor(double x, u32 first, u32 step, u32 count) {
-  static const double factorials[] = {1,   1,    2,     6,      24,      120,
-                                      720, 5040, 40320, 362880, 3628800, 39916800};
+  static const double factorials[] = {
+      1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
   double sum = 1 / factorials[first + step * (count - 1)];
   UNROLLED
   for (u32 i = 2; i <= count; i++) sum = sum * x + 1 / factorials[first + step * (count - i)];
@@ -50,14 +51,26 @@ INLINE double sine(u32 quadrant, double rest) {
   return quadrant & 2 ? -value : value;
 }
 
-float scalar_sin(float x) {
-  Angle angle = reduce(x);
-  return __builtin_copysignf(1, x) * sine(angle.quadrant, angle.rest);
-}
-
-float scalar_cos(float x) {
-  Angle angle = reduce(x);
-  return sine(angle.quadrant + 1, angle.rest);
+// With no branch, so that it vectorizes. A huge angle is left as it is for a second pass.
+void sines(float *to, const float *from, u32 count, u32 quadrant) {
+  double shift = 0.5 * quadrant;
+  u32 sign_of_x = quadrant ? 0 : 1u << 31, has_huge = 0;
+  VECTORIZED
+  for (u32 i = 0; i < count; i++) {
+    float x = from[i], size = __builtin_fabsf(x);
+    float half_turns = __builtin_rint(size * (0.5 / HALF_PI) + shift);
+    double n = half_turns - shift, rest = size - n * 0x1.921fb544p1 - n * 0x1.0b4611a626331p-33;
+    float value = rest * taylor(-rest * rest, 1, 2, 7);
+    u32 sign = BIT_CAST(u32, half_turns + ROUNDER) << 31 ^ (BIT_CAST(u32, x) & sign_of_x);
+    to[i] = size < HUGE_ANGLE ? BIT_CAST(float, BIT_CAST(u32, value) ^ sign) : x;
+    has_huge |= size >= HUGE_ANGLE;
+  }
+  ROLLED
+  for (u32 i = 0; has_huge && i < count; i++) {
+    if (!(__builtin_fabsf(to[i]) >= HUGE_ANGLE)) continue;
+    Angle angle = reduce(to[i]);
+    to[i] = (quadrant || to[i] > 0 ? 1 : -1) * sine(angle.quadrant + quadrant, angle.rest);
+  }
 }
 
 float scalar_tan(float x) {

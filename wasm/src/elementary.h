@@ -141,8 +141,7 @@ INLINE Floats vector_erf(Floats x) {
   return magnitude(x) < hoisted(0.875f) ? near : __builtin_elementwise_copysign(far, x);
 }
 
-// These need more digits than float32 has, and work on one double at a time.
-float scalar_sin(float x);
-float scalar_cos(float x);
+// These need more digits than float32 has, and work on doubles.
+void sines(float *to, const float *from, u32 count, u32 quadrant);  // cosines from quadrant 1
 float scalar_tan(float x);
 float scalar_pow(float x, float y);

@@ -96,8 +96,12 @@ OPERATIONS_OF_INTEGERS(uint64, uint64, __builtin_wasm_trunc_saturate_u_i64_f32)
 OPERATIONS_OF_EVERY_TYPE(float32, float32)
 BINARY(div_float32, float32, float32, a / b)
 BINARY(pow_float32, float32, float32, scalar_pow(a, b))
-UNARY(sin_float32, float32, float32, scalar_sin(a))
-UNARY(cos_float32, float32, float32, scalar_cos(a))
+OPERATION(sin_float32) {
+  sines(output, first, count, 0);
+}
+OPERATION(cos_float32) {
+  sines(output, first, count, 1);
+}
 UNARY(tan_float32, float32, float32, scalar_tan(a))
 VECTOR_FUNCTION(abs, magnitude)
 VECTOR_FUNCTION(sqrt, __builtin_elementwise_sqrt)
