@@ -56,6 +56,8 @@ class Emitter(OperatorMethods):
         self.caches: dict[MLOperand, str] = {}  # the inputs that are expected to grow, and
         self.grown_from: dict[Value, str] = {}  # what they have grown into, with their names
         self.zero_padded: dict[Value, tuple[int, int]] = {}  # along an axis, after a size
+        # Codes whose padding is their zero point; with None, their values, whose padding is 0.
+        self.padded_with: dict[MLOperand, MLOperand | None] = {}
         self._results: dict[Hashable, Any] = {}
         self._variable: set[Value] = set()  # what depends on an input
 

@@ -26,7 +26,7 @@ FUSED_ROOT_MEAN_SQUARE = "fused root mean square"
 FUSED_GELU = "fused GELU"
 FUSED_LOG_SOFTMAX = "fused log-softmax"
 
-# Their inputs are the two operands, their two scales in either order, and their zero points.
+# Their inputs are the two operands, their two scales in either order, their zero points and a bias.
 FUSED_SCALED = {"MatMulInteger": "scaled MatMulInteger", "ConvInteger": "scaled ConvInteger"}
 
 SPATIAL = "spatial"  # as `axes`: all after the first two
@@ -128,15 +128,21 @@ class _Matcher:
                     yield OnnxNode(op, node.label, inputs, node.outputs, settings, is_fused=True)
 
     def scaled_product(self, node: OnnxNode) -> OnnxNode | None:
-        """`float(integer product) * (one scale * the other)`, as dynamic quantization writes it."""
+        """`float(integer product) * (one scale * the other)`, as dynamic quantization writes it.
+
+        Its older releases add a bias to the product, as integers.
+        """
         if node.op != "Mul" or not node.schema:
             return None
         for found in self._matches(("Mul", "wide", ("Mul", "a", "b")), node.outputs[0], {}):
             cast = self._producers.get(found["wide"])
-            if cast and cast.op == "Cast" and cast.attributes["to"] == TensorProto.FLOAT:
-                product = self._producers.get(cast.inputs[0])
+            if not cast or cast.op != "Cast" or cast.attributes["to"] != TensorProto.FLOAT:
+                continue
+            for terms in self._matches(["sums", ("Add", "sums", "bias")], cast.inputs[0], {}):
+                product = self._producers.get(terms["sums"])
                 if product and product.op in FUSED_SCALED:
-                    inputs = (*product.inputs[:2], found["a"], found["b"], *product.inputs[2:])
+                    x, w, x_zero, w_zero = (*product.inputs, "", "")[:4]
+                    inputs = (x, w, found["a"], found["b"], x_zero, w_zero, terms.get("bias", ""))
                     op, settings = FUSED_SCALED[product.op], product.attributes
                     return OnnxNode(
                         op, product.label, inputs, node.outputs, settings, is_fused=True

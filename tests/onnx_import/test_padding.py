@@ -30,6 +30,10 @@ WEIGHTS = {
     "gru_recurrence": normal(2, 9, 3),
     "doubled": np.float32([1, 1, 2]),
     "shrunk": np.float32([1, 1, 0.6]),
+    "codes": (normal(4, 4, 3) * 40).astype(np.int8).view(np.uint8),
+    "codes_zero": np.uint8(120),
+    "unit": np.float32(0.01),
+    "offsets": np.int32([[5], [-700], [0], [31]]),
     "margins": np.int64([2, 0, 3, 1]),
 }
 STEPS = "s = Unsqueeze(x, one)"
@@ -60,6 +64,12 @@ NOT_EMPTY = [
     "y, k = TopK<axis=0>(x, two)",
     "y = Conv<pads=[1,1]>(row, w)",
     "y = Conv<pads=[2,2], strides=[2], dilations=[2]>(row, w)",
+    *(
+        f"""q, s, k = DynamicQuantizeLinear(row)
+        p = ConvInteger<pads=[1,2]>(q, codes, {zero}, codes_zero)
+        a = Add(p, offsets) f = Cast<to=1>(a) u = Mul(s, unit) y = Mul(f, u)"""
+        for zero in ("k", "codes_zero")
+    ),
     "y = ConvTranspose<pads=[1,0], strides=[2]>(row, w, scale)",
     "y = InstanceNormalization(row, scale, scale)",
     "y = LayerNormalization(x, scale)",

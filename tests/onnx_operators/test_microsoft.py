@@ -203,3 +203,15 @@ def test_an_integer_product_is_joined_with_its_scales(wasm, product, x, w, scale
     assert_same(model.run(inputs), reference(source, inputs))
     nodes = model._translator.static_graph({"x": x}).graph.nodes
     assert all(node.outputs[0].data_type != "int32" for node in nodes) == is_joined
+
+
+def test_an_integer_bias_before_the_scales_leaves_one_integer_convolution(wasm):
+    text = """g (float[] x) => (float[] y) <uint8 w_zero = {120}, float w_scale = {0.02}> {
+        codes, scale, zero = DynamicQuantizeLinear(x)
+        sums = ConvInteger<pads=[1,1]>(codes, w, zero, w_zero) biased = Add(sums, bias)
+        wide = Cast<to=1>(biased) unit = Mul(w_scale, scale) y = Mul(wide, unit) }"""
+    source = parse(text, w=cases.codes(2, 128, 11), bias=np.int32([[900], [-4000]]))
+    model, inputs = nnapi.load_onnx(source, wasm), {"x": normal(1, 128, 20)}
+    assert_same(model.run(inputs), reference(source, inputs))
+    steps = model.graph({"x": (1, 128, 20)})._executable().profile(inputs)
+    assert [it.kernel for it in steps if it.kernel.startswith("conv")] == ["conv_integer"]

@@ -121,10 +121,14 @@ def scaled_product(
     other: Tensor,
     x_zero: Tensor | None = None,
     w_zero: Tensor | None = None,
+    bias: MLOperand | None = None,
     **attributes: Any,
-) -> Result:
+) -> MLOperand:
     """Only the product of the scales counts. The weights take the one that is constant."""
     x_scale, w_scale = map(b.operand, (other, one) if one.array is not None else (one, other))
+    if bias:
+        unbiased = scaled_product(b, x, w, one, other, x_zero, w_zero, **attributes)
+        return unbiased + b.cast(bias, "float32") * (x_scale * w_scale)
     is_conv, rank = b.node.op == FUSED_SCALED["ConvInteger"], len(x.shape)
     channels = (w.shape[0], *[1] * (rank - 2)) if is_conv else w.shape[-1:]
     given = w_scale.shape

@@ -10,6 +10,8 @@ from nnapi._errors import NotSupportedError
 from nnapi._graph.data_types import FLOAT_TYPES, PACKED_TYPES, Array, Shape, integer_range, pack
 from nnapi._onnx.converters.registry import MICROSOFT, Result, axis_in, converts
 from nnapi._onnx.emitter import Emitter, along
+from nnapi._onnx.padding.call import masked, whole
+from nnapi._onnx.sizes import varies
 from nnapi._onnx.tensor import Tensor, stored_type
 from nnapi._onnx.weights import type_name
 from nnapi._util.rounding import ceil_div
@@ -110,7 +112,10 @@ def dequantize(
     block_size: int = 0,
 ) -> MLOperand:
     zero = zero or uniform_zero(x.data_type)
-    return b.dequantize_linear(x, *_parameters(b, x, scale, zero, axis, block_size))
+    values = b.dequantize_linear(x, *_parameters(b, x, scale, zero, axis, block_size))
+    if zero.operand and b.padded_with.get(x) is zero.operand:
+        b.padded_with[values] = None
+    return values
 
 
 @converts("QuantizeLinear", MICROSOFT + "QuantizeLinear")
@@ -155,8 +160,12 @@ def dequantize_linear(
 def dynamic_quantize(b: Emitter, x: MLOperand) -> tuple[MLOperand, MLOperand, MLOperand]:
     """The codes, the scale and the zero point, for the range of the values and 0."""
     nothing = b.constant(0, "float32")
-    low, high = b.min(b.reduce_min(x), nothing), b.max(b.reduce_max(x), nothing)
+    x = masked(b, x, range(len(x.shape)), 0) if varies(*x.shape) else x
+    values = whole(b, x)  # zeros in the padding leave the range as it is
+    low, high = b.min(b.reduce_min(values), nothing), b.max(b.reduce_max(values), nothing)
     step = (high - low) / 255
     scale = b.where(b.equal(step, nothing), b.constant(1, "float32"), step)
     zero = b.cast(b.round_even(b.clamp(-low / scale, min_value=0, max_value=255)), "uint8")
-    return b.operand(quantize(b, x, scale, Tensor.computed(zero))), scale, zero
+    codes = b.operand(quantize(b, x, scale, Tensor.computed(zero)))
+    b.padded_with[codes] = zero
+    return codes, scale, zero

@@ -1,7 +1,9 @@
 """Rules for convolutions, pools and recurrent networks, in the layouts that the importer uses."""
 
 from nnapi._api.operand import MLOperand
+from nnapi._onnx.operand import own
 from nnapi._onnx.padding.call import PaddedCall, Rule, masked, require, valid_part, whole
+from nnapi._onnx.padding.zeros import is_dequantized_with_zeros
 from nnapi._onnx.sizes import specialised, varies
 
 
@@ -25,7 +27,8 @@ def _conv2d(call: PaddedCall) -> list[MLOperand]:
     rows = zip(sizes, _spans(call, padding), call.options["strides"], strict=True)
     lengths = [(size - span) // stride + 1 for size, span, stride in rows]
     require(all(it > 0 for it in lengths), "the window is larger than the input")
-    x = masked(call.b, call.first, [2 + n for n in (0, 1) if padding[2 * n + 1]], 0)
+    b, first, axes = call.b, own(call.first), [2 + n for n in (0, 1) if padding[2 * n + 1]]
+    x = masked(b, first, [it for it in axes if not is_dequantized_with_zeros(b, first, it)], 0)
     return call.record(
         [batch, call.operands["filter"].shape[0], *lengths], input=x, padding=padding
     )

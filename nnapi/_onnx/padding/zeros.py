@@ -32,6 +32,14 @@ def zeroed(b: Emitter, operand: MLOperand, axis: int) -> MLOperand:
     return masked(b, x, [axis], 0)
 
 
+def is_dequantized_with_zeros(b: Emitter, x: Operand, axis: int) -> bool:
+    """Whether that axis's padding is codes for 0. A mask would hide the integer product."""
+    op, sources = x.made_by or ("", {})
+    if op == "reshape" and (at := _axis_before(x, sources["input"], axis, op)) is not None:
+        return is_dequantized_with_zeros(b, sources["input"], at)
+    return b.padded_with.get(x, x) is None
+
+
 def _is_zero_padded(b: Emitter, x: Operand, axis: int) -> bool:
     if guarded := _without_nan(x):
         x = guarded
