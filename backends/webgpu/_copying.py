@@ -13,6 +13,7 @@ from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._limits import padded
 
 _BYTES_PER_THREAD = 3 << 19
+_BYTES_WORTH_SHARING = 1 << 19  # threads that copy smaller arrays mostly wait for the GIL
 _NAP_SECONDS = 5e-5
 _STANDBY_SECONDS = 0.02
 
@@ -23,12 +24,13 @@ class HostCopy:
     Waking an idle core can take as long as the copy itself, so they stand by in short naps.
     """
 
-    def __init__(self, pool: Executor, threads: int, nbytes: int) -> None:
+    def __init__(self, pool: Executor, threads: int, arrays: Iterable[Array]) -> None:
         self._pieces: deque[tuple[Array, Array]] = deque()
         self._pool = pool
         self._has_started = False
-        helpers = max(min(nbytes // _BYTES_PER_THREAD, threads) - 1, 0)
-        self._piece_bytes = padded(ceil_div(nbytes, helpers + 1), PAGESIZE)
+        shared = sum(it.nbytes for it in arrays if it.nbytes >= _BYTES_WORTH_SHARING)
+        helpers = max(min(shared // _BYTES_PER_THREAD, threads) - 1, 0)
+        self._piece_bytes = padded(max(ceil_div(shared, helpers + 1), _BYTES_PER_THREAD), PAGESIZE)
         self._helpers = [pool.submit(self._stand_by, get_ident()) for _ in range(helpers)]
 
     def run(self, pairs: Iterable[tuple[Array, Array]]) -> None:

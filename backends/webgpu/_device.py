@@ -179,7 +179,7 @@ class Device:
     def transfer(self, mapper: Mapper, arrays: Mapping[int, Array]) -> None:
         """Between a staging buffer, once the GPU has finished with it, and arrays by offset."""
         is_download = mapper.buffer.usage == DOWNLOAD
-        with closing(HostCopy(self._copiers, _THREADS, mapper.buffer.size)) as copy:
+        with closing(HostCopy(self._copiers, _THREADS, arrays.values())) as copy:
             try:
                 self.request_mapping(mapper)
                 self._wait_for(mapper)
