@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -18,15 +19,6 @@ def test_importing_loads_no_backend_and_no_heavy_library():
     heavy = {"onnx", "onnxruntime", "wgpu", "wasmtime", "PIL", "rich", "huggingface_hub"}
     heavy |= {"asyncio", "importlib.metadata"}
     assert heavy.isdisjoint(script("import sys, nnapi; print(*sys.modules)").split())
-
-
-def test_the_interpreter_exits_quietly_with_everything_alive(backend):
-    source = """
-import asyncio
-tensor = context.create_tensor([1])
-print(asyncio.run(context.compute_async(graph, {"x": [2]}))["y"])
-"""
-    assert script(SET_UP + source, backend) == "[-2.]\n"
 
 
 def test_the_interpreter_exits_quietly_while_daemon_threads_are_at_work(backend):
@@ -107,9 +99,9 @@ atexit.register(serve, 1)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
-def test_a_forked_child_gets_an_error_and_the_parent_goes_on(backend):
-    source = """
-import gc, os, signal, warnings
+def test_a_forked_child_gets_an_error_or_exits_in_the_usual_way_and_the_parent_goes_on(backend):
+    uses_the_context = """
+import atexit, ctypes, gc, os, signal, warnings
 warnings.simplefilter("ignore", DeprecationWarning)
 if os.fork() == 0:
     signal.alarm(60)
@@ -121,20 +113,9 @@ if os.fork() == 0:
     del builder, graph, context
     gc.collect()
     os._exit(0)
-print(os.wait()[1], context.compute(graph, {"x": [1]})["y"])
+print(os.wait()[1], context.compute(graph, {"x": [1]})["y"], flush=True)
 """
-    child, parent = script(SET_UP + source, backend).splitlines()
-    assert "inherited across a fork" in child
-    assert parent == "0 [-1.]"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a child has to call os._exit")
-@pytest.mark.parametrize("name", ["wasm", "webgpu"])  # ONNX Runtime's own exit handler hangs
-def test_a_forked_child_exits_in_the_usual_way(name):
-    source = """
-import atexit, ctypes, os, signal, warnings
-warnings.simplefilter("ignore", DeprecationWarning)
-context.compute(graph, {"x": [1]})
+    exits = """
 if os.fork() == 0:
     signal.alarm(60)
     atexit.register(print, "from Python")
@@ -142,23 +123,32 @@ if os.fork() == 0:
     sys.exit(3)
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
-    assert sorted(script(SET_UP + source, name).splitlines()) == ["3", "from C", "from Python"]
+    # Elsewhere a child has to call os._exit, and ONNX Runtime's own exit handler hangs in one.
+    may_exit = sys.platform == "linux" and backend != "onnxruntime"
+    child, parent, *rest = script(
+        SET_UP + uses_the_context + exits * may_exit, backend
+    ).splitlines()
+    assert "inherited across a fork" in child
+    assert parent == "0 [-1.]"
+    assert sorted(rest) == ["3", "from C", "from Python"] * may_exit
 
 
-def test_a_spawned_child_makes_its_own_context(backend):
+def test_a_spawned_child_makes_its_own_context_and_both_exit_with_everything_alive(backend):
     source = f"""
-import multiprocessing
+import asyncio, multiprocessing
 child = {SET_UP + 'print(context.compute(graph, {"x": [3]})["y"])'!r}
 process = multiprocessing.get_context("spawn").Process(target=exec, args=(child, {{}}))
 process.start()
 process.join()
+tensor = context.create_tensor([1])
+print(asyncio.run(context.compute_async(graph, {{"x": [2]}}))["y"])
 """
-    assert script(SET_UP + source, backend) == "[-3.]\n"
+    assert script(SET_UP + source, backend) == "[-3.]\n[-2.]\n"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send")
-@pytest.mark.parametrize("way", ["compute", "dispatch", "compute_async"])
-def test_ctrl_c_stops_a_run_that_would_take_minutes(backend, way):
+@pytest.mark.parametrize("ways", [["compute", "dispatch"], ["compute_async"]], ids=" then ".join)
+def test_ctrl_c_stops_a_run_that_would_take_minutes(backend, ways):
     source = """
 import asyncio, signal, sys, threading, numpy, nnapi
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -170,24 +160,30 @@ for _ in range(1000):
     y = y @ x
 graph = builder.build({"y": y})
 a, b = (context.create_tensor([side, side], readable=True) for _ in "ab")
-threading.Timer(1, print, ["running"], {"flush": True}).start()
-try:
-    if sys.argv[2] == "compute":
-        context.compute(graph, {"x": numpy.eye(side, dtype="float32")})
-    elif sys.argv[2] == "compute_async":
-        asyncio.run(context.compute_async(graph, {"x": numpy.eye(side, dtype="float32")}))
-    else:
-        context.dispatch(graph, {"x": a}, {"y": b})
-        context.read_tensor(b)
-except KeyboardInterrupt:
-    print("interrupted", flush=True)
+for way in sys.argv[2:]:
+    threading.Timer(1, print, ["running"], {"flush": True}).start()
+    try:
+        if way == "compute":
+            context.compute(graph, {"x": numpy.eye(side, dtype="float32")})
+        elif way == "compute_async":
+            asyncio.run(context.compute_async(graph, {"x": numpy.eye(side, dtype="float32")}))
+        else:
+            context.dispatch(graph, {"x": a}, {"y": b})
+            context.read_tensor(b)
+    except KeyboardInterrupt:
+        print("interrupted", flush=True)
 """
-    command = [sys.executable, "-c", source, backend, way]
+    command = [sys.executable, "-c", source, backend, *ways]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        deadline = threading.Timer(20, process.kill)
         try:
-            assert process.stdout.readline() == "running\n"
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=20)[0] == "interrupted\n"
-            assert process.returncode == 0
+            for _ in ways:
+                assert process.stdout.readline() == "running\n"
+                (deadline := threading.Timer(20, process.kill)).start()
+                process.send_signal(signal.SIGINT)
+                assert process.stdout.readline() == "interrupted\n"
+                deadline.cancel()
+            assert process.wait(20) == 0
         finally:
+            deadline.cancel()
             process.kill()
