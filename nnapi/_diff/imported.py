@@ -43,6 +43,7 @@ class FileCheck:
         self._source.context = plain
         self._named: dict[str, Value] = {}  # those that a node computes, by one name each
         self._types: dict[str, np.dtype[Any]] = {}  # as the file has them
+        self._resized: dict[Value, str] = {}  # those to which the data gave the file another size
 
     def examine(self, progress: Progress) -> BackendReport:
         """Raises `NotSupportedError` if the file cannot be compared."""
@@ -64,6 +65,7 @@ class FileCheck:
         if not (suspicious or apart) and self._size(self._wanted) > _BYTES_AT_ONCE:
             return report
         self._fill(progress)
+        self._forget_what_follows_another_size()
         errors = {it: measure(self._source[it], trace[it]) for it in self._named.values()}
         report = self._compare_nodes(report, errors, progress, blames=suspicious)
         if apart and not report.faults:
@@ -93,12 +95,22 @@ class FileCheck:
             progress(NAME, len(self._named), len(wanted))
             arrays = run_file(self._path, inputs, dict(batch))
             for name, value in batch:
+                if self._subject.stages and arrays[name].size != value.size:
+                    self._resized[value] = name
                 if arrays[name].shape != value.shape:
                     continue
                 if value in fed or value not in source.arrays:
                     self._types[name] = arrays[name].dtype
                     source.arrays[value] = arrays[name].astype(value.data_type, copy=False)
                     self._named |= {} if value in fed else {name: value}
+
+    def _forget_what_follows_another_size(self) -> None:
+        """A mean over another number of frames has our shape, but is not comparable."""
+        later = set(self._resized)
+        for node in self._source.graph.nodes:
+            if not later.isdisjoint(node.inputs.values()):
+                later.update(node.outputs)
+        self._named = {name: it for name, it in self._named.items() if it not in later}
 
     def _compare_nodes(
         self,
@@ -126,9 +138,8 @@ class FileCheck:
                     inexact.append(piece.nodes[-1].label)
             found = {"local": local, "accumulated": errors[value]}
             records.append(NodeRecord.of(NAME, source, piece.nodes[-1], **found))
-        return replace(
-            report, nodes=tuple(records), faults=tuple(faults.values()), remark=_remark(inexact)
-        )
+        remark = "; ".join(_remarks(inexact, [*self._resized.values()])) or None
+        return replace(report, nodes=tuple(records), faults=tuple(faults.values()), remark=remark)
 
     def _is_rounding(self, piece: Piece, difference: Difference) -> bool:
         data_type = piece.outputs[0].data_type
@@ -192,10 +203,9 @@ def _evidence(excerpt: Trace, outcome: Outcome) -> Evidence:
     return Evidence.gather(excerpt, outcome._replace(results={value: imported}))
 
 
-def _remark(inexact: list[str]) -> str | None:
-    if not inexact:
-        return None
-    others = f" and {len(inexact) - 1} more" if inexact[1:] else ""
-    return (
-        f"ONNX Runtime departs from ONNX's definition at {inexact[0]}{others}; the import does not"
-    )
+def _remarks(inexact: list[str], resized: list[str]) -> Iterator[str]:
+    if inexact:
+        where = inexact[0] + (f" and {len(inexact) - 1} more" if inexact[1:] else "")
+        yield f"ONNX Runtime departs from ONNX's definition at {where}; the import does not"
+    if resized:
+        yield f"the data gives {resized[0]} another size there, so what follows it is not compared"

@@ -12,6 +12,7 @@ import nnapi
 from nnapi._cli.isolated import isolated_context
 from nnapi._diff import store
 from nnapi._diff.trace import Trace
+from nnapi._onnx.emitter import Emitter
 from nnapi.backends import BackendOptions, open_backend
 from support.planted import Plant, PlantedBackend, bias, planted
 
@@ -107,6 +108,20 @@ def test_another_number_of_results_is_a_difference_with_a_cause():
         "comparison",
         "large",
     )
+
+
+def test_what_follows_another_size_in_the_file_is_not_compared(monkeypatch):
+    record = Emitter._record_all
+
+    def misread(builder, op, *rest, **options):
+        return record(builder, op.replace("greater", "lesser"), *rest, **options)
+
+    monkeypatch.setattr(Emitter, "_record_all", misread)
+    summed = STAGED.replace("[1, n]", "[1, 1]").replace("Tanh", "ReduceSum")
+    report = nnapi.diff(parsed(summed), {"x": np.arange(24, dtype="float32")}, ["wasm"])
+    assert blamed(report) == [("import", ["large"])]
+    assert [it.label for it in report.onnx_file.nodes] == ["square", "large"]
+    assert "the data gives places another size" in str(report)
 
 
 def test_an_index_out_of_range_is_bad_input():
