@@ -69,7 +69,7 @@ def _atanh(b: Emitter, x: MLOperand) -> MLOperand:
 
 def _atan(b: Emitter, x: MLOperand) -> MLOperand:
     size = b.abs(x)
-    slope = b.min(size, b.reciprocal(size))
+    slope = b.min(size, b.reciprocal(b.clamp(size, min_value=1)))  # with no infinity at 0
     half = slope / (b.sqrt(slope * slope + 1) + 1)  # the tangent of half the angle
     angle = _odd_series(half, -half * half, 9) * 2
     return b.sign(x) * b.where(_below(b, size, 1), angle, math.pi / 2 - angle)
