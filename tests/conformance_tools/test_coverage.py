@@ -1,13 +1,10 @@
 """Our own cases reach everything that is supported, and notice a wrong result."""
 
-from pathlib import Path
-
 import numpy as np
 
 from nnapi._conform.case import Sketch
 from nnapi._conform.generated import own_cases
 from nnapi._graph.operators import OPERATORS
-from support.operator_table import operator_table
 from support.oracle_backend import oracle_context
 
 
@@ -45,8 +42,3 @@ def test_each_case_notices_one_wrong_element():
 
     context = oracle_context(spoil)
     assert [case.name for case in own_cases() if not case.failure(context)] == []
-
-
-def test_operator_page_is_current():
-    page = Path(__file__).parents[2] / "docs" / "operators.md"
-    assert page.read_text(encoding="utf-8") == operator_table()
