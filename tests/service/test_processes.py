@@ -150,8 +150,7 @@ print(asyncio.run(context.compute_async(graph, {{"x": [2]}}))["y"])
 @pytest.mark.parametrize("ways", [["compute", "dispatch"], ["compute_async"]], ids=" then ".join)
 def test_ctrl_c_stops_a_run_that_would_take_minutes(backend, ways):
     source = """
-import asyncio, signal, sys, threading, numpy, nnapi
-signal.signal(signal.SIGINT, signal.default_int_handler)
+import asyncio, sys, threading, numpy, nnapi
 context = nnapi.create_context(sys.argv[1])
 builder = nnapi.MLGraphBuilder(context)
 side = 512 if context.backend == "webgpu" and not context.accelerated else 3072

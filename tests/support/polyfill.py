@@ -21,7 +21,6 @@ def serve_command(*arguments):
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell may ignore it
     ) as process:
         try:
             yield SimpleNamespace(**json.loads(process.stdout.readline()))
