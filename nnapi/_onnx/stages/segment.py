@@ -23,7 +23,7 @@ GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
 # A padded graph serves while it wastes no more than this share of the work, beyond an allowance
 # that is a few hundredths of what a build would cost. A new one starts with half of each.
 _WASTE = 0.2
-_ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**15  # in elements
+_ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**16  # in elements
 _LEAST_SLACK = 64  # that is tried; or else twice the largest size
 _DECODER_PATIENCE = 4  # times the allowance and that slack, since its sizes are sure to change
 _FREE_SLACK = 2**20  # where no size follows from the unknowns, as with the index of a loop
