@@ -23,6 +23,8 @@ from nnapi.backends.webgpu._profiling import time_launches
 from nnapi.backends.webgpu._resources import STORAGE, UNIFORM
 from nnapi.backends.webgpu._tensors import DeviceTensor, TensorRuns
 
+_PLACEHOLDER = Allocation(16)
+
 
 class WebGPUExecutable:
     @translated_errors()
@@ -38,12 +40,14 @@ class WebGPUExecutable:
 
         with ExitStack() as owner:
             unfilled: dict[wgpu.GPUBuffer, Packing] = {}
-            self._buffers = [self._allocate(each, owner, unfilled) for each in plan.buffers]
+            self._buffers = [
+                self._allocate(each, owner, unfilled) for each in _allocations(plan, graph)
+            ]
             device.fill(unfilled)
             self._guards = _Guards(device, plan, self._buffers)
             device.submit()
             calls = [self._call(launch) for launch in plan.launches]
-            self._launches = [device.bind(call) for call in calls]
+            self._launches = [device.bind(_bindable(call)) for call in calls]
             inputs = {name: self._buffers[index] for name, index in plan.inputs.items()}
             outputs = {name: self._buffers[index] for name, index in plan.outputs.items()}
             self._inputs, self._outputs = inputs, outputs
@@ -118,6 +122,26 @@ class WebGPUExecutable:
             for binding, (buffer, offset, size) in zip(shader.bindings, launch.ranges, strict=True)
         }
         return ShaderCall(shader, regions, launch.grid)
+
+
+def _allocations(plan: Plan, graph: Graph) -> list[Allocation]:
+    """Every run brings its own tensor for an update in place, so a placeholder will do for it.
+
+    Otherwise each of a decoder's graphs would hold four idle copies of the cache, with staging.
+    """
+    read = {it.buffer for launch in plan.launches for it in launch.ranges}
+    unused = {plan.inputs[name] for name in graph.in_place.values()} - read
+    unused |= {plan.outputs[name] for name in graph.in_place}
+    return [_PLACEHOLDER if index in unused else it for index, it in enumerate(plan.buffers)]
+
+
+def _bindable(call: ShaderCall) -> ShaderCall:
+    """With each region of a placeholder cut to fit. Such a call is bound again before it runs."""
+    regions = {
+        name: it if it.offset + it.size <= it.buffer.size else Region(it.buffer, 0, it.buffer.size)
+        for name, it in call.regions.items()
+    }
+    return call._replace(regions=regions)
 
 
 class _Guards:

@@ -101,3 +101,15 @@ def test_corners_go_to_the_device_and_back(gpu, data_type, corner):
         np.testing.assert_array_equal(
             gpu.read_tensor(tensor), padded(array, tensor.shape, data_type)
         )
+
+
+def test_a_decoding_graph_keeps_no_copy_of_the_cache(gpu):
+    with nnapi.load_onnx(decoder("llama-genai-4bit"), gpu).stream() as stream:
+        for inputs in steps(stream.inputs, [3, 1]):
+            stream.run(inputs)
+        steady = stream._steady
+        (entry,) = stream._runner.padded_root.entries
+    executable = entry.compiled._executable()
+    cache = min(it.nbytes for it in steady.stage.graph.outputs.values() if len(it.shape) == 4)
+    own = [*executable._inputs.values(), *executable._outputs.values()]
+    assert sum(buffer.size for buffer in own) < cache
