@@ -17,7 +17,7 @@ FOLLOW = f"""{LOAD}
     await stream.run(inputs[0]);
     stream.reset();
     for (const each of inputs) {{
-        const wrong = {{ ...each.input_ids, data: each.input_ids.data.map(() => 32n) }};
+        const wrong = {{ ...each.input_ids, data: each.input_ids.data.map(() => 99n) }};
         errors.push(await rejection(stream.run({{ ...each, input_ids: wrong }})));
         outputs.push(await stream.run(each).catch((error) => error.message));
     }}
@@ -39,7 +39,7 @@ def test_a_decoder(wasm, tmp_path, name):
         assert_close(actual, reference.run(each))
     assert_close(result["other"], outputs[1])
     assert "13 long, past the stream's capacity of 12" in too_long
-    assert "index 32, out of range" in result["errors"][1]
+    assert "index 99, out of range" in result["errors"][1]
     assert 'not exported for a step of "input_ids" [5,1]' in result["errors"][-2]
     assert result["errors"][-1] == "InvalidStateError: the stream was destroyed"
 
