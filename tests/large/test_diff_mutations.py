@@ -45,7 +45,7 @@ KERNELS = {
         "pick = 0; pick < self->pick_count; pick++) move",
         "pick = 1; pick < self->pick_count; pick++) move",
     ),
-    "sin": ("elementary.c", "taylor(square, 1, 2, 6)", "taylor(square, 1, 2, 2)"),
+    "sin": ("elementary.c", "rest * rest, 1, 2, 7)", "rest * rest, 1, 2, 2)"),
     "gate": ("epilogue.c", "values[i] *= gate[i]", "values[i] *= gate[0]"),
 }
 PASSES = {
