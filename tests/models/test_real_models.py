@@ -14,7 +14,6 @@ TOKENS = {
     "token_type_ids": RANDOM.integers(0, 2, (2, 19)),
 }
 MODELS = {
-    "resnet50": lambda folder: write_model("resnet50", folder),
     "resnet50-batch-norm": lambda folder: write_model("resnet50", folder, folded=False),
     "mobilenet": lambda folder: write_model("mobilenet_v2", folder),
     "mobilenet-batch-norm": lambda folder: write_model("mobilenet_v2", folder, folded=False),

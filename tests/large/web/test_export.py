@@ -38,10 +38,13 @@ def exported(request, tmp_path_factory):
     return path, folder / "export", inputs
 
 
-@pytest.mark.parametrize("isolated", [True, False])
-@pytest.mark.parametrize("runner", ["wasm", "webgpu"])
+@pytest.mark.parametrize(
+    ("runner", "isolated"), [("wasm", True), ("wasm", False), ("webgpu", None)]
+)
 def test_it_matches_onnx_runtime_for_a_small_download(exported, runner, isolated, chromium):  # noqa: F811
     path, folder, inputs = exported
+    if isolated is None:  # WebGPU needs no isolation, so the models share the two ways
+        isolated = len(inputs) > 1
     inputs = inputs if runner == "wasm" else inputs[:1]  # the GPU may be software
     with (
         serving(folder, isolated=isolated) as server,
