@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nnapi
+from nnapi._onnx.stages import segment
 from support.decoders import DECODERS, Loop, assert_close, decoder, steps
 
 
@@ -34,6 +35,14 @@ def test_a_prompt_and_its_tokens_take_two_graphs(backend_context, name):
 def test_later_turns_and_prompts_of_other_lengths(load, name):
     for counts in ([4, 1, 3, 1, 5, 1], [6, 1, 1], [1, 1, 2]):
         follow(name, load(name).stream(), counts)
+
+
+def test_the_turns_of_a_chat_share_a_graph_though_padded_tokens_are_costly(monkeypatch):
+    monkeypatch.setattr(segment, "_ALLOWANCE", 0)
+    monkeypatch.setattr(segment, "_ALLOWANCE_FOR_NODE", 2**8)
+    with nnapi.load_onnx(decoder("llama-optimum"), nnapi.create_context("wasm")).stream() as stream:
+        follow("llama-optimum", stream, [20, 1, 8, 1, 7, 1, 8, 1, 6, 1, 8, 1, 7])
+        assert len(graphs_of(stream._runner)) == 3  # the first prompt, later ones, and tokens
 
 
 @pytest.mark.parametrize("name", DECODERS[:2])

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from typing import NamedTuple
 
 from nnapi._api.graph import MLGraph
 from nnapi._errors import NotSupportedError
@@ -27,6 +27,23 @@ _ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**16  # in elements
 _LEAST_SLACK = 64  # that is tried; or else twice the largest size
 _DECODER_PATIENCE = 4  # times the allowance and that slack, since its sizes are sure to change
 _FREE_SLACK = 2**20  # where no size follows from the unknowns, as with the index of a loop
+
+
+class _Slack(NamedTuple):
+    """What is added to each unknown size. A cache and its mask may get more than new tokens do."""
+
+    usual: int = 0
+    for_cache: int = 0
+    cache_length: int = 0  # an unknown that is at least this long counts as the cache's
+
+    def capacity(self, size: int) -> int:
+        """There are eight capacities from each power of two to the next."""
+        least = size + max(self.usual, self.for_cache if size >= self.cache_length else 0)
+        step = 2 ** max(least.bit_length() - 4, 0)
+        return max(ceil_div(least, step) * step, 1)
+
+
+_NO_SLACK = _Slack()
 
 
 @dataclass(eq=False)
@@ -77,20 +94,38 @@ class Segment:
         keys = self.keys
         keys.note_changes(values)
         like = self.find(keys.key(values))
-        stage = self._settled(values, _slack(like.stage, values, self._patience) if like else 0)
-        if not like and stage.slots and (slack := _slack(stage, values, self._patience)):
+        stage = self._settled(values, self._slack(like.stage, values) if like else _NO_SLACK)
+        if not like and stage.slots and any(slack := self._slack(stage, values)):
             stage = self._settled(values, slack)
         keys.pads_shapes |= keys.pads_values and bool(stage.cuts)
         keys.note_changes(values)
         return stage
 
-    def _settled(self, values: Values, slack: int) -> Stage:
+    def _slack(self, like: Stage, values: Values) -> _Slack:
+        """The most that can be added to the unknowns, going by a stage of the same form."""
+        sizes, carried = numbers_at(like.slots, values), self.keys.carry.values()
+        if sizes and not varies(like.work):
+            return _Slack(_FREE_SLACK)
+        most = max(2 * max(sizes, default=0), _LEAST_SLACK * self._patience)
+
+        def widest(slack_of: Callable[[int], _Slack], tolerated: float) -> _Slack:
+            for halvings in range(most.bit_length()):
+                slack = slack_of(most >> halvings)
+                if _waste(like, sizes, [*map(slack.capacity, sizes)], self._patience) <= tolerated:
+                    return slack
+            return slack_of(0)
+
+        slack = _NO_SLACK
+        lengths = [it for (name, _), it in zip(like.slots, sizes, strict=True) if name in carried]
+        if length := max(lengths, default=0):
+            slack = widest(lambda it: _Slack(0, it, length), 0.25)
+        return widest(lambda it: slack._replace(usual=it), 0.5)
+
+    def _settled(self, values: Values, slack: _Slack) -> Stage:
         """Import until it is known which inputs decide, and which sizes must be exact."""
         keys = self.keys
         while True:
-            draft = StageDraft(
-                self.body, values, keys, self.new_emitter(), partial(_capacity, slack)
-            )
+            draft = StageDraft(self.body, values, keys, self.new_emitter(), slack.capacity)
             try:
                 draft.walk()
                 stage = None if draft.wanted else draft.finish(self._rests, is_model=self.is_model)
@@ -112,16 +147,10 @@ class Segment:
         known, added = (self.keys.exact_when_zero, zeros) if zeros else (self.keys.exact, {*slots})
         known |= added
         try:
-            return self._settled(values, 0)
+            return self._settled(values, _NO_SLACK)
         except BaseException:
             known -= added
             raise
-
-
-def _capacity(slack: int, size: int) -> int:
-    """There are eight capacities from each power of two to the next."""
-    step = 2 ** max((size + slack).bit_length() - 4, 0)
-    return max(ceil_div(size + slack, step) * step, 1)
 
 
 def _suits(stage: Stage, values: Values, patience: int) -> list[int] | None:
@@ -130,19 +159,8 @@ def _suits(stage: Stage, values: Values, patience: int) -> list[int] | None:
     sizes, most = numbers_at(stage.slots, values), stage.unknowns.capacities
     if (atoms := stage.unknowns.admit(sizes)) is None:
         return None
-    is_tight = all(it <= _capacity(0, size) for it, size in zip(most, sizes, strict=True))
+    is_tight = all(it <= _NO_SLACK.capacity(size) for it, size in zip(most, sizes, strict=True))
     return atoms if is_tight or _waste(stage, sizes, most, patience) <= 1 else None
-
-
-def _slack(like: Stage, values: Values, patience: int) -> int:
-    """The most that can be added to every unknown, going by a stage of the same form."""
-    sizes = numbers_at(like.slots, values)
-    slack = max(2 * max(sizes, default=0), _LEAST_SLACK * patience)
-    if sizes and not varies(like.work):
-        return _FREE_SLACK
-    while slack and _waste(like, sizes, [_capacity(slack, it) for it in sizes], patience) > 0.5:
-        slack //= 2
-    return slack
 
 
 def _waste(stage: Stage, sizes: Sequence[int], capacities: Sequence[int], patience: int) -> float:
