@@ -21,7 +21,7 @@ from nnapi._util.rounding import ceil_div
 GRAPHS_KEPT = 16  # for each body; twice as many if they are padded
 
 # A padded graph serves while it wastes no more than this share of the work, beyond an allowance
-# that is a few hundredths of what a build would cost. A new one starts with half of each.
+# that is under a tenth of what a build would cost. A new one starts with half of each.
 _WASTE = 0.2
 _ALLOWANCE, _ALLOWANCE_FOR_NODE = 2**20, 2**16  # in elements
 _LEAST_SLACK = 64  # that is tried; or else twice the largest size
