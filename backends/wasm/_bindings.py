@@ -1,12 +1,28 @@
 """The only code that reaches below wasmtime's public API."""
 
 import ctypes
+import sys
+from collections.abc import Callable
 
 import wasmtime
 from wasmtime import _ffi
 
 
-class SharedMemory(wasmtime.SharedMemory):
+class _LeftAtExit:
+    """wasmtime's destructors print errors if Python has already emptied the module they call."""
+
+    close: Callable[[], None]
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            self.close()
+
+
+class Store(_LeftAtExit, wasmtime.Store):
+    pass
+
+
+class SharedMemory(_LeftAtExit, wasmtime.SharedMemory):
     """wasmtime's own class cannot be imported: it passes a pointer to its pointer."""
 
     def _as_extern(self) -> _ffi.wasmtime_extern_t:

@@ -13,7 +13,7 @@ from nnapi._util.cpus import usable_cpus
 from nnapi.backends._protocol import BackendLostError
 from nnapi.backends.wasm import _tuning
 from nnapi.backends.wasm._abi import MAX_THREADS
-from nnapi.backends.wasm._bindings import PreparedCall
+from nnapi.backends.wasm._bindings import PreparedCall, Store
 from nnapi.backends.wasm._detection import ENGINE_ERRORS, root_cause
 from nnapi.backends.wasm._heap import Heap
 from nnapi.backends.wasm._memory import CAPACITY, LinearMemory
@@ -78,7 +78,7 @@ class Runtime:
     def __init__(self, engine: wasmtime.Engine, module: wasmtime.Module, threads: int) -> None:
         (imported,) = [entry.type for entry in module.imports]
         assert isinstance(imported, wasmtime.MemoryType)
-        store = wasmtime.Store(engine)
+        store = Store(engine)
         self.threads = threads
         self.memory = LinearMemory(store, imported.limits.min, shared=imported.is_shared)
         leader = _Instance(store, module, self.memory)
@@ -102,7 +102,7 @@ class Runtime:
         leader.call("configure", self.threads, spins)
         try:
             for _ in range(1, self.threads):
-                instance = _Instance(wasmtime.Store(engine), module, self.memory)
+                instance = _Instance(Store(engine), module, self.memory)
                 instance.take_stack(self.heap, self.memory)
                 self._workers.start(instance)
         except BaseException:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import nnapi
 from nnapi.backends.wasm._heap import Block, Heap
 from support.graphs import shared_tensor
+from support.processes import python
 from support.wasm import Case
 
 GIB = 1 << 30
@@ -125,3 +126,16 @@ def test_destroying_a_context_unmaps_its_memory_while_graphs_remain(fresh):
     assert memory() is None
     assert tensor.shape == (2, 3)
     assert fresh.info["memory_bytes"] == 0
+
+
+def test_a_view_of_the_memory_may_outlive_the_modules_at_exit():
+    source = """
+import os, nnapi
+context = nnapi.create_context("wasm", threads=1)
+view = context._timeline.backend._runtime.memory.array(0, (1,), "uint8")
+from wasmtime import _ffi
+os.kept = _ffi, view  # Python empties this module after wasmtime's
+context.destroy()
+"""
+    done = python("-c", source)
+    assert (done.returncode, done.stderr) == (0, "")
