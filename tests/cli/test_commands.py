@@ -196,8 +196,7 @@ def test_names_cannot_drive_the_terminal(capsys):
 def test_ctrl_c_while_the_libraries_load_has_no_traceback():
     Path("onnx.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
     source = """
-import signal, nnapi._cli
-signal.signal(signal.SIGINT, signal.default_int_handler)
+import nnapi._cli
 nnapi._cli.main(["run", "add.onnx"])
 """
     done = python("-c", source)
