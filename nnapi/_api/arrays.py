@@ -44,14 +44,10 @@ def _convertible(data: Any, data_type: str) -> Array:
         return _from_numbers(data, data_type)
     array = as_numpy(data)
     target = np.dtype(numpy_type(data_type))
-    if (
-        array.dtype != target
-        and array.dtype.name != data_type
-        and not (  # names are slow
-            _FAMILIES.get(array.dtype.kind) == _FAMILIES[target.kind]
-            and (data_type in PACKED_TYPES or np.can_cast(array.dtype, target))
-        )
-    ):
+    if array.dtype == target or array.dtype.name == data_type:  # a dtype's name is slow to get
+        return array
+    is_same_family = _FAMILIES.get(array.dtype.kind) == _FAMILIES[target.kind]
+    if not (is_same_family and (data_type in PACKED_TYPES or np.can_cast(array.dtype, target))):
         given = type(data).__name__ if array.dtype.kind in "OSU" else array.dtype.name
         raise TypeError(f"expected {data_type} data, got {given}")
     return array
