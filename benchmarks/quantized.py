@@ -5,6 +5,7 @@ python benchmarks/quantized.py FOLDER
 Needs onnx-ir and sympy, which those tools import. A file that is already there is not made again.
 """
 
+import logging
 import sys
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,8 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType, matmul_nbits_quantizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 from onnxruntime.transformers.optimizer import optimize_model
+
+logging.getLogger().setLevel(logging.WARNING)  # importing the 4-bit quantizer sets it to INFO
 
 HUB_FILES = {"float32": "onnx/model.onnx", "int8": "onnx/model_quantized.onnx"}
 
