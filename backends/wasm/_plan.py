@@ -36,7 +36,7 @@ class PlannedStep(NamedTuple):
     nodes: tuple[Node, ...]
     flops: int
     batches: tuple[Commands, ...]
-    extents: tuple[Extent, ...]  # of all that it reads and writes, but constants
+    extents: tuple[Extent, ...]  # of what it reads and writes, if there are guard bytes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

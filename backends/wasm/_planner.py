@@ -52,7 +52,8 @@ def plan_graph(graph: Graph, guard_bytes: int = 0) -> Plan:
         for command, nanoseconds in itertools.chain.from_iterable(map(_commands, jobs)):
             commands += image.flatten(command)
             times.append(nanoseconds)
-        spans.append((step, kernel, range(first, len(times)), tuple(places.touched)))
+        extents = tuple(places.touched) if guard_bytes else ()
+        spans.append((step, kernel, range(first, len(times)), extents))
     start = image.append(commands)
     symbols = dict.fromkeys(region for region, _ in image.words if isinstance(region, str))
     numbers = dict(zip(symbols, itertools.count(places.region_count)))
