@@ -115,11 +115,13 @@ def _convolution(site: Site) -> Array | float:
     if kernel["h"] == kernel["w"] == 1:
         return bound
     # Winograd's transforms spread each rounding error over a tile of outputs, and each NaN too.
+    # The outputs of a tile share inputs, so they lie a dilation apart.
     nearby = np.where(np.isnan(magnitudes), np.inf, magnitudes).astype(np.float32)
-    for axis in map(site["input_layout"].index, "hw"):
+    for name, dilation in zip("hw", site["dilations"], strict=True):
+        axis = site["input_layout"].index(name)
         source = np.moveaxis(nearby.copy(), axis, 0)
         target = np.moveaxis(nearby, axis, 0)
-        for shift in range(1, _WINOGRAD_REACH + 1):
+        for shift in range(dilation, _WINOGRAD_REACH * dilation + 1, dilation):
             np.maximum(target[shift:], source[:-shift], out=target[shift:])
             np.maximum(target[:-shift], source[shift:], out=target[:-shift])
     return np.asarray(bound + _WINOGRAD * nearby)
