@@ -27,6 +27,11 @@ RUN_LENGTH = 32
 RUN_SIZE = 10
 ROUNDED_TILE_ROWS = 4
 MAX_INTEGER_TAPS = 64
+LINE_TILE = 4
+LINE_POINTS = 7
+MAX_TAP_GROUPS = 4
+MAX_RUN_TILES = 20
+LINE_CHUNK = 128
 
 # To the first element. A view of a buffer that the program does not know is the step's scratch.
 Pointer: TypeAlias = View | Packing | None
@@ -207,6 +212,15 @@ class Repair(NamedTuple):
     output_channels: int
     window: Window
     epilogue: Epilogue
+
+
+class LineConvolution(NamedTuple):
+    direct: Product
+    transformed: Pointer
+    runs: int
+    run_tiles: int
+    block_columns: int
+    chunk_channels: int
 
 
 class Heads(NamedTuple):

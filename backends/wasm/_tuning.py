@@ -36,6 +36,9 @@ WINOGRAD_FEWEST_TILES = {4: 32, 2: 16}  # by tile size; fewer do not repay the l
 WINOGRAD_SLAB_BYTES = 4 << 20  # of transformed input and output at a time
 WINOGRAD_FEWEST_SLAB_TILES = 64
 WINOGRAD_TILE_CHECK = 300.0  # to look for an outlier
+WINOGRAD_1D_FEWEST_TILES = 40  # fewer do not repay transforming the filter in each run
+WINOGRAD_1D_TRANSFORMS = 192  # their cost for one channel of a tile, in multiplications
+WINOGRAD_1D_MOST_WORK = 0.9  # as a share of the direct method's
 
 # Attention
 FEWEST_ROWS_TO_PACK_KEYS = 12  # queries times the heads of a group

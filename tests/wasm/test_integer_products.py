@@ -109,6 +109,35 @@ def test_conv(wasm_context, taps, channels, groups, options, form):
     check(case, y, form, "conv_integer")
 
 
+@settings(max_examples=12)
+@given(
+    taps=st.sampled_from([7, 8, 11]),
+    channels=st.sampled_from([(32, 36), (136, 32), (40, 140)]),
+    dilation=st.integers(1, 3),
+    padding=st.tuples(st.integers(0, 9), st.integers(0, 9)),
+    form=forms,
+)
+def test_conv_along_one_axis(wasm_context, taps, channels, dilation, padding, form):
+    case = Case(wasm_context)
+    x, w = operands(case, (2, 1, 251, channels[0]), (1, taps, *channels), form)
+    options = {"dilations": [1, dilation], "padding": [0, 0, *padding], **CHANNELS_LAST}
+    check(case, case.builder.conv2d(x, w, **options), form, "conv_winograd_1d_integer")
+
+
+@pytest.mark.parametrize("pattern", [[1], [1, 0], [1, 1, 0, 0], [1, 0, 0, 1]])
+def test_the_largest_codes_do_not_overflow_winograds_transforms(case, pattern):
+    """A zero point at one end of the range makes the codes at the other end 255 steps away."""
+    builder, one = case.builder, scalar(case, 4, 1)
+    codes = np.broadcast_to(np.resize(np.uint8(pattern) * 255, (203, 1)), (1, 1, 203, 256))
+    x = builder.dequantize_linear(case.given(codes.copy()), one, scalar(case, 4, 0, "uint8"))
+    weights = np.full((1, 16, 256, 32), 127, np.int8)
+    weights[..., ::2] = -128
+    zero_points = case.given(~weights[:, :1, :1], constant=True)
+    scales = case.given(np.ones(zero_points.shape, np.float32), constant=True)
+    w = builder.dequantize_linear(case.given(weights, constant=True), scales, zero_points)
+    case.check(builder.conv2d(x, w, **CHANNELS_LAST), "conv_winograd_1d_integer")
+
+
 @settings(max_examples=14)
 @given(st.sampled_from([(3, 3), (1, 2), (5, 5)]), st.sampled_from([2, 16, 27, 300]), windows, forms)
 def test_depthwise(wasm_context, taps, channels, options, form):

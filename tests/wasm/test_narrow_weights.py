@@ -101,6 +101,18 @@ def test_narrow_filters_keep_winograd_and_stay_small(case, kind):
     assert case.context.info["weight_bytes"] - before < 2.5 * np.prod(shape)
 
 
+@pytest.mark.parametrize("kind", ["float16", "8bit"])
+def test_narrow_filters_along_one_axis_keep_winograd_and_stay_small(case, kind):
+    shape = (1, 7, 132, 76)
+    w = halves(case, *shape) if kind == "float16" else dequantized(case, shape, "int8", shape)
+    before = case.context.info["weight_bytes"]
+    signal = np.random.default_rng(0).standard_normal((1, 1, 206, 132), np.float32) / 64
+    signal[:, :, 90:120] = 0  # beside which tiles are convolved directly
+    y = case.builder.conv2d(case.given(signal), w, **CHANNELS_LAST)
+    case.check(y, f"conv_winograd_1d_{kind}", atol=1e-3)
+    assert case.context.info["weight_bytes"] - before < 2.5 * np.prod(shape)
+
+
 @pytest.mark.parametrize("data_type", ["uint4", "int8"])
 def test_an_embedding_shares_its_weights_with_a_tied_product(case, data_type):
     table = dequantized(case, (43, 1056), data_type, (1, 32))

@@ -1,11 +1,6 @@
 // Products and convolutions of any number of rows, cut into strips for the micro-kernel.
 #include "sweep.h"
 
-INLINE Panels float_panels(const Weights *b, Region pass, float *decoded) {
-  if (b->bits < 32) return decode_float_panels(b, pass, decoded);
-  return (Panels){(const float *)find_words(b, pass.column), b->column_words * PANEL_WIDTH};
-}
-
 // The first pass adds the bias and the residual, later ones what is in the output so far, and
 // the last applies the activation.
 INLINE void multiply(const Product *self, Block block, Rows rows, Panels panels,
@@ -54,6 +49,21 @@ KERNEL(product, Product) {
         Rows rows = tile_rows(self, spread, tile, pass);
         if (rows.count) multiply(self, sweep.block, rows, panels, &scratch);
       }
+    }
+  }
+}
+
+void multiply_tile(const Product *self, Block block, Rows rows) {
+  enum { WIDTH = DECODED_WORDS / (MAX_PASS_DEPTH + DECODED_MARGIN) };
+  static_assert(WIDTH % PANEL_WIDTH == 0);
+  PatchScratch scratch;
+  alignas(64) float decoded[DECODED_WORDS];
+  for (u32 end = block.column + block.columns; block.column < end; block.column += WIDTH) {
+    block.columns = MIN(WIDTH, end - block.column);
+    for (rows.start = 0; rows.start < self->depth; rows.start += self->pass_depth) {
+      Region pass = find_pass(self, block, rows.start);
+      rows.depth = pass.depth;
+      multiply(self, block, rows, float_panels(&self->b, pass, decoded), &scratch);
     }
   }
 }

@@ -69,5 +69,8 @@ INLINE Region find_pass(const Product *self, Block block, u32 start) {
                   MIN(self->pass_depth, self->depth - start)};
 }
 
+// One tile of a float product, through the whole depth.
+void multiply_tile(const Product *self, Block block, Rows rows);
+
 // The integer product on pairs of 16-bit codes.
 void multiply_pairs(const Product *self, u32 first, u32 end);

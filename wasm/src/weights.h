@@ -71,3 +71,9 @@ enum { DECODED_WORDS = 21504, DECODED_MARGIN = 32 };
 // may be read through the result, but steps of the inner dimension keep their numbers.
 Panels decode_float_panels(const Weights *weights, Region region, float *scratch);
 Panels decode_pair_panels(const Weights *weights, Region region, float *scratch);
+
+// float32 is read where it lies.
+INLINE Panels float_panels(const Weights *b, Region region, float *scratch) {
+  if (b->bits < 32) return decode_float_panels(b, region, scratch);
+  return (Panels){(const float *)find_words(b, region.column), b->column_words * PANEL_WIDTH};
+}

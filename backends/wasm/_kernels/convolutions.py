@@ -7,7 +7,7 @@ from nnapi._compiler.quantized import Quantized
 from nnapi._compiler.view import View
 from nnapi.backends.wasm import _abi, _tuning
 from nnapi.backends.wasm._jobs import Encoded, Job
-from nnapi.backends.wasm._kernels import depthwise, winograd
+from nnapi.backends.wasm._kernels import depthwise, winograd, winograd_1d
 from nnapi.backends.wasm._kernels.packing import pack, pack_codes
 from nnapi.backends.wasm._kernels.products import Convolution, Multiplication, kind_suffix
 from nnapi.backends.wasm._kernels.quantizing import as_pairs, encode_rescaling
@@ -66,8 +66,11 @@ def _encode_as_product(step: Conv) -> Encoded:
         rescaling=rescaling,
         convolution=_find_patches(step, group_channels),
     )
-    name = "conv_transpose" if step.transposed else "conv"
-    return name + kind_suffix(b, rescaling), [*jobs, *b.jobs, product.tiled()]
+    if winograd_1d.suits(step):
+        name, multiplying = "conv_winograd_1d", winograd_1d.jobs(step, product)
+    else:
+        name, multiplying = "conv_transpose" if step.transposed else "conv", [product.tiled()]
+    return name + kind_suffix(b, rescaling), [*jobs, *b.jobs, *multiplying]
 
 
 def _find_patches(step: Conv, group_channels: int) -> Convolution:

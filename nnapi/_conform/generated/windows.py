@@ -32,6 +32,9 @@ _CONVOLUTIONS = {
     "3x3 for Winograd": _Convolution((1, 64, 29, 34), 68, (3, 3), _SAME),
     "3x3 unpadded": _Convolution((2, 64, 18, 21), 64, (3, 3), {}),
     "3x3 deep and small": _Convolution((1, 256, 7, 7), 72, (3, 3), _SAME),
+    "along one axis": _Convolution(
+        (1, 40, 1, 235), 36, (1, 7), {"padding": (0, 0, 9, 9), "dilations": (1, 3)}
+    ),
     "depthwise": _Convolution((2, 36, 19, 23), 36, (3, 3), {**_SAME, "groups": 36}),
     "depthwise strided": _Convolution(
         (1, 32, 20, 17), 32, (3, 3), {**_SAME, "groups": 32, "strides": (2, 2)}
