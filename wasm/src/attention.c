@@ -74,36 +74,37 @@ INLINE void finish_row(const Attention *self, const Row *row) {
 }
 
 INLINE void add_mask(float *scores, const float *mask, u32 count) {
+  Floats lowest = hoisted(-__FLT_MAX__);
   ROLLED
   for (u32 i = 0; i < count; i += LANES) {
     Floats penalty = load(mask + i);
-    store(scores + i, penalty <= hoisted(-__FLT_MAX__) ? penalty : load(scores + i) + penalty);
+    store(scores + i, penalty <= lowest ? penalty : load(scores + i) + penalty);
   }
 }
 
 // Turns a row's scores for a chunk into weights, and brings its sums to the same scale.
 NOINLINE void weigh(Row *row, float *scores, u32 start, u32 count, u32 value_width) {
-  enum { STEP = 2 * LANES };
   if (row->mask) add_mask(scores, row->mask + start, count);
   u32 visible = row->visible_keys > start ? MIN(count, row->visible_keys - start) : 0;
+  float *end = scores + divide_up(count, BUNDLE_LANES) * BUNDLE_LANES;
   ROLLED
-  for (u32 i = visible; i < whole_panels(count); i += LANES) store(scores + i, -INFINITY);
+  for (float *at = scores + visible; at < end; at += LANES) store(at, -INFINITY);
 
-  Floats highest[2] = {row->highest, row->highest};  // passes over NaN, which reaches the total
+  Floats highest = row->highest;  // may pass over a NaN and its neighbours; it reaches the total
   ROLLED
-  for (u32 i = 0; i < count; i += STEP) {
-    for (u32 v = 0; v < 2; v++) highest[v] = at_least(highest[v], load(scores + i + v * LANES));
+  for (float *at = scores; at != end; at += BUNDLE_LANES) {
+    highest = at_least(highest, max_vectors(load_bundle(at)));
   }
-  float top = max_lanes(at_least(highest[0], highest[1]));
+  float top = max_lanes(highest);
   Floats center = top == -INFINITY ? 0 : top, total = 0.0f;
   ROLLED
-  for (u32 i = 0; i < count; i += LANES) {
-    Floats weights = flushed_exp_of_nonpositive(load(scores + i) - center);
-    store(scores + i, weights);
-    total += weights;
+  for (float *at = scores; at != end; at += BUNDLE_LANES) {
+    Bundle weights = flushed_exp_of_nonpositive(load_bundle(at) - repeated(center));
+    store_bundle(at, weights, BUNDLE_LANES);
+    total += sum_vectors(weights);
   }
   if (start > 0 && top > row->highest) {
-    Floats factor = flushed_exp_of_nonpositive(row->highest - center);
+    Floats factor = flushed_exp_of_nonpositive(repeated(row->highest - center))[0];
     row->total *= max_lanes(factor);
     ROLLED
     for (u32 i = 0; i < value_width; i += LANES) store(row->sums + i, load(row->sums + i) * factor);

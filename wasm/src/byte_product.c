@@ -159,7 +159,7 @@ INLINE void multiply_sweep(const Product *self, i32 lowest, Sweep sweep, Spread 
 KERNEL(byte_product, ByteProduct) {
   Spread spread = spread_rows(&self->product, 0);
   for (Sweep sweep; first < end; first += sweep.items) {
-    sweep = find_sweep(&self->product, first, end);
+    sweep = join_blocks(&self->product, find_sweep(&self->product, first, end), end - first, WIDTH);
     multiply_sweep(&self->product, self->lowest, sweep, spread);
   }
 }

@@ -1,144 +1,169 @@
 // Elementary functions in float32, each within a few ULP over its whole range.
 #pragma once
 
-#include "vector.h"
+#include "bundle.h"
 
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("")
 
 // The polynomial with these coefficients, the constant first.
-#define POLYNOMIAL(x, ...) \
-  horner(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+#define POLYNOMIAL(x, ...)                                        \
+  ({                                                              \
+    static const volatile float coefficients[] = {__VA_ARGS__};   \
+    horner(x, coefficients, sizeof coefficients / sizeof(float)); \
+  })
 
 // ln 2 in two parts, the first so short that its product with an exponent is exact.
-static const float LN2_HIGH = 0x1.62e4p-1f, LN2_LOW = 0x1.7f7d1cp-20f;
+static constexpr float LN2_HIGH = 0x1.62e4p-1f, LN2_LOW = 0x1.7f7d1cp-20f;
+static constexpr float LOG2_E = 0x1.715476p0f;
 
-static const float ROUNDER = 0x1.8p23f;  // adding this leaves the nearest integer in the low bits
+static constexpr float ROUNDER =
+    0x1.8p23f;  // adding this leaves the nearest integer in the low bits
 
-INLINE Floats horner(Floats x, const float *coefficients, u32 count) {
-  Floats sum = hoisted(coefficients[count - 1]);
+OVERLOADED Bundle magnitude(Bundle x) {
+  return BIT_CAST(Bundle, BIT_CAST(IntBundle, x) & int_constant(INT32_MAX));
+}
+
+// `size` is not negative.
+INLINE Bundle with_sign(Bundle size, Bundle x) {
+  return BIT_CAST(Bundle,
+                  BIT_CAST(IntBundle, size) | (BIT_CAST(IntBundle, x) & int_constant(INT32_MIN)));
+}
+
+INLINE Bundle horner(Bundle x, const volatile float *coefficients, u32 count) {
+  Bundle sum = fetch(coefficients + count - 1);
   UNROLLED
-  for (u32 i = 2; i <= count; i++) sum = multiply_add(sum, x, hoisted(coefficients[count - i]));
+  for (u32 i = 2; i <= count; i++) sum = multiply_add(sum, x, fetch(coefficients + count - i));
   return sum;
 }
 
-INLINE Floats magnitude(Floats x) {
-  return __builtin_elementwise_abs(x);
+// Of an integer in the low bits of `rounded`, to which the exponent's bias of 127 has been added.
+INLINE Bundle power_of_two(Bundle rounded) {
+  return BIT_CAST(Bundle, BIT_CAST(IntBundle, rounded) << 23);
 }
 
-INLINE Floats power_of_two(Ints exponent) {
-  return BIT_CAST(Floats, (exponent + hoisted_ints(127)) << 23);
-}
-
-// e^x as 2^exponent * (1 + fraction).
+// e^x as 2^n * (1 + fraction), where `rounded` is n plus the rounder.
 typedef struct {
-  Ints exponent;
-  Floats fraction;
+  Bundle rounded, fraction;
 } Exponential;
 
 // Of `x + low_part`, where `low_part` is tiny and holds digits that `x` has no room for.
-INLINE Exponential split_exp(Floats x, Floats low_part) {
-  Floats rounder = hoisted(ROUNDER), rounded = multiply_add(x, hoisted(0x1.715476p0f), rounder);
-  Floats n = rounded - rounder;
-  Floats r = multiply_add(n, hoisted(-LN2_HIGH), x) + multiply_add(n, hoisted(-LN2_LOW), low_part);
-  Floats curve =
+INLINE Exponential split_exp(Bundle x, Bundle low_part, Bundle rounder) {
+  Bundle rounded = multiply_add(x, constant(LOG2_E), rounder), n = in_step(rounded - rounder);
+  x = multiply_add(n, constant(-LN2_HIGH), x);
+  Bundle r = in_step(x + multiply_add(n, constant(-LN2_LOW), low_part));
+  Bundle curve =
       POLYNOMIAL(r, 0.49999997f, 0.166665435f, 0.0416672006f, 0.00836653821f, 0.00138825155f);
-  return (Exponential){BIT_CAST(Ints, rounded) - BIT_CAST(Ints, rounder),
-                       multiply_add(curve, r * r, r)};
+  return (Exponential){rounded, multiply_add(curve, r * r, r)};
 }
 
-// `factor * e` for e <= 1, scaled in two steps so that subnormal results are rounded once.
-INLINE Floats times_small_exp(Floats factor, Exponential e) {
-  return multiply_add(e.fraction, factor, factor) * power_of_two(e.exponent + hoisted_ints(64)) *
-         hoisted(0x1p-64f);
+// `factor * e^(x + low_part)` for -105.5 <= x <= 0, scaled in two steps so that subnormal results
+// are rounded once.
+INLINE Bundle times_small_exp(Bundle factor, Bundle x, Bundle low_part) {
+  Exponential e = split_exp(x, low_part, constant(ROUNDER + 127 + 64));
+  return multiply_add(e.fraction, factor, factor) * power_of_two(e.rounded) * constant(0x1p-64f);
 }
 
-INLINE Floats exp_of_nonpositive(Floats x) {
-  return times_small_exp(hoisted(1), split_exp(at_least(x, hoisted(-105)), hoisted(-0.0f)));
+INLINE Bundle exp_of_nonpositive(Bundle x) {
+  x = at_least(x, constant(-105));
+  return times_small_exp(constant(1), x, constant(-0.0f));
 }
 
-// Quicker, as it gives 0 for what would be subnormal.
-INLINE Floats flushed_exp_of_nonpositive(Floats x) {
-  Exponential e = split_exp(at_least(x, hoisted(-88)), hoisted(-0.0f));
-  Floats power = power_of_two(e.exponent);
-  return multiply_add(e.fraction, power, power);
+// For weights whose largest is 1. It is quicker, as it gives 0 for what would be subnormal, and
+// its error grows by a quarter of an ULP for each unit that `x` is below 0.
+INLINE Bundle flushed_exp_of_nonpositive(Bundle x) {
+  x = at_least(x, constant(-88));
+  Bundle log2_e = constant(LOG2_E), rounder = constant(ROUNDER + 127);
+  Bundle rounded = multiply_add(x, log2_e, rounder);
+  Bundle fraction = multiply_add(x, log2_e, rounder - rounded);
+  return power_of_two(rounded) * POLYNOMIAL(fraction, 1, 0.693147004f, 0.240222424f, 0.0555073358f,
+                                            0.00967151299f, 0.00132647273f);
 }
 
-INLINE Floats vector_exp(Floats x) {
-  Exponential e = split_exp(clamp(x, hoisted(-105), hoisted(89)), hoisted(-0.0f));
-  Ints half = e.exponent >> 1;  // the whole power may be out of range
-  return (hoisted(1) + e.fraction) * power_of_two(half) * power_of_two(e.exponent - half);
+INLINE Bundle vector_exp(Bundle x) {
+  x = clamp(x, constant(-105), constant(89));
+  Exponential e = split_exp(x, constant(-0.0f), constant(ROUNDER + 2 * 127));
+  IntBundle whole = BIT_CAST(IntBundle, e.rounded), half = whole >> 1;  // 2^n may be out of range
+  return (constant(1) + e.fraction) * power_of_two(BIT_CAST(Bundle, half)) *
+         power_of_two(BIT_CAST(Bundle, whole - half));
 }
 
-INLINE Floats vector_expm1(Floats x) {
-  Exponential e = split_exp(clamp(x, hoisted(-20), hoisted(89)), hoisted(-0.0f));
-  Floats half_power = power_of_two(e.exponent - 1);
-  Floats result = 2.0f * multiply_add(e.fraction, half_power, half_power - hoisted(0.5f));
-  return magnitude(x) < hoisted(0x1p-25f) ? x : result;
+INLINE Bundle vector_expm1(Bundle x) {
+  Bundle bounded = clamp(x, constant(-20), constant(89));
+  Exponential e = split_exp(bounded, constant(-0.0f), constant(ROUNDER + 127 - 1));
+  Bundle half_power = power_of_two(e.rounded);
+  Bundle half = multiply_add(e.fraction, half_power, half_power - constant(0.5f));
+  return magnitude(x) < constant(0x1p-25f) ? x : half + half;
 }
 
-INLINE Floats vector_tanh(Floats x) {
-  Floats grown = vector_expm1(2.0f * at_most(magnitude(x), hoisted(10)));
-  return __builtin_elementwise_copysign(grown / (grown + hoisted(2)), x);
+INLINE Bundle vector_tanh(Bundle x) {
+  Bundle size = at_most(magnitude(x), constant(10)), grown = vector_expm1(size + size);
+  return with_sign(grown / (grown + constant(2)), x);
 }
 
-INLINE Floats vector_sigmoid(Floats x) {
-  Floats small = exp_of_nonpositive(-magnitude(x));
-  return (x < 0.0f ? small : hoisted(1)) / (hoisted(1) + small);
+INLINE Bundle vector_sigmoid(Bundle x) {
+  Bundle small = in_step(exp_of_nonpositive(0.0f - magnitude(x))), one = constant(1);
+  return (x < 0.0f ? small : one) / (one + small);
 }
 
-INLINE Floats vector_silu(Floats x) {
+INLINE Bundle vector_silu(Bundle x) {
   return x * vector_sigmoid(x);
 }
 
-INLINE Floats vector_hard_swish(Floats x) {
-  return x * (clamp(x + hoisted(3), 0.0f, hoisted(6)) / hoisted(6));
+INLINE Bundle vector_hard_swish(Bundle x) {
+  Bundle six = constant(6);
+  return x * (clamp(x + constant(3), 0.0f, six) / six);
 }
 
-INLINE Floats vector_log(Floats x) {
-  const i32 root_half = 0x3f3504f3;
-  Ints is_subnormal = x < 0x1p-126f;
-  Ints bits = BIT_CAST(Ints, is_subnormal ? x * 0x1p23f : x) - root_half;
-  Floats exponent = to_floats(bits >> 23) - (is_subnormal ? (Floats)23.0f : 0.0f);
-  Floats f = BIT_CAST(Floats, (bits & 0x7fffff) + root_half) - 1.0f;
+INLINE Bundle vector_log(Bundle x) {
+  // x = (1 + f) * 2^exponent, with 1 + f from the root of a half to the root of 2.
+  IntBundle root_half = int_constant(0x3f3504f3), is_subnormal = x < constant(0x1p-126f);
+  IntBundle bits =
+      BIT_CAST(IntBundle, in_step(is_subnormal ? x * constant(0x1p23f) : x)) - root_half;
+  IntBundle whole = (bits >> 23) - (is_subnormal & int_constant(23));
+  Bundle exponent = in_step(__builtin_convertvector(whole, Bundle));
+  Bundle f = in_step(BIT_CAST(Bundle, (bits & int_constant(0x7fffff)) + root_half) - constant(1));
   // log(1 + f) = 2 atanh(s), arranged so that its leading term is exact.
-  Floats s = f / (2.0f + f), square = s * s;
-  Floats rest = square * POLYNOMIAL(square, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
-  Floats result =
-      multiply_add(exponent, LN2_HIGH, f + multiply_add(s, rest - f, exponent * LN2_LOW));
-  Floats special = x == 0.0f ? -INFINITY : x < 0.0f ? NAN : x;
-  return ((x > 0.0f) & (x < INFINITY)) ? result : special;
+  Bundle s = in_step(f / (constant(2) + f)), square = in_step(s * s);
+  Bundle rest = in_step(square * POLYNOMIAL(square, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9) - f);
+  rest = multiply_add(s, rest, exponent * constant(LN2_LOW));
+  Bundle result = multiply_add(exponent, constant(LN2_HIGH), f + rest);
+  result = in_step(x < constant(INFINITY) ? result : x);
+  result = in_step(x < 0.0f ? constant(NAN) : result);
+  return x == 0.0f ? constant(-INFINITY) : result;
 }
 
-INLINE Floats vector_log1p(Floats x) {
-  Floats sum = 1.0f + x;
-  Floats lost = (x - (sum - 1.0f)) / sum;
-  return vector_log(sum) + (lost == lost ? lost : 0.0f);
+INLINE Bundle vector_log1p(Bundle x) {
+  Bundle one = constant(1), sum = one + x, lost = (x - (sum - one)) / sum;
+  lost = in_step(lost == lost ? lost : 0.0f);
+  return vector_log(sum) + lost;
 }
 
 // `factor` times the chance that a standard normal variable exceeds `a`, for 0 <= a <= 14.5.
-INLINE Floats times_normal_tail(Floats factor, Floats a) {
-  Floats t = hoisted(1) / multiply_add(a, hoisted(0.3125f), hoisted(1));
-  Floats ratio = POLYNOMIAL(t, 0.124662347f, 0.124903299f, 0.109672695f, 0.105401114f,
+INLINE Bundle times_normal_tail(Bundle factor, Bundle a) {
+  Bundle one = constant(1), t = in_step(one / multiply_add(a, constant(0.3125f), one));
+  Bundle ratio = POLYNOMIAL(t, 0.124662347f, 0.124903299f, 0.109672695f, 0.105401114f,
                             -0.00452157296f, 0.140356258f, -0.135802105f, 0.0353280567f);
-  Floats high =
-      BIT_CAST(Floats, BIT_CAST(Ints, a) & hoisted_ints(~0xfff));  // short enough to square exactly
-  Exponential bell =
-      split_exp(hoisted(-0.5f) * high * high, hoisted(-0.5f) * (a - high) * (a + high));
-  return times_small_exp(factor * t * ratio, bell);
+  factor = in_step(factor * t * ratio);
+  // Short enough to square exactly.
+  Bundle high = BIT_CAST(Bundle, BIT_CAST(IntBundle, a) & int_constant(~0xfff));
+  Bundle minus_half = constant(-0.5f), low_part = in_step(minus_half * (a - high) * (a + high));
+  return times_small_exp(factor, in_step(minus_half * high * high), low_part);
 }
 
-INLINE Floats vector_gelu(Floats x) {
-  Floats a = at_most(magnitude(x), hoisted(14.5f));  // the tail is zero by then
-  return multiply_add(x > 0.0f ? hoisted(1) : 0.0f, x, times_normal_tail(-a, a));
+INLINE Bundle vector_gelu(Bundle x) {
+  Bundle a = at_most(magnitude(x), constant(14.5f));  // the tail is zero by then
+  Bundle tail = in_step(times_normal_tail(a, a));
+  return (x > 0.0f ? constant(1) : 0.0f) * x - tail;
 }
 
-INLINE Floats vector_erf(Floats x) {
-  Floats near = x * POLYNOMIAL(x * x, 1.12837911f, -0.376125515f, 0.112824559f, -0.026791485f,
+INLINE Bundle vector_erf(Bundle x) {
+  Bundle a = in_step(at_most(magnitude(x), constant(5)) * constant(0x1.6a09e6p0f));
+  Bundle far = in_step(times_normal_tail(constant(2), a));
+  far = in_step(with_sign(constant(1) - far, x));
+  Bundle near = x * POLYNOMIAL(x * x, 1.12837911f, -0.376125515f, 0.112824559f, -0.026791485f,
                                0.00503220921f, -0.000620338542f);
-  Floats far = hoisted(1) -
-               times_normal_tail(2.0f, hoisted(0x1.6a09e6p0f) * at_most(magnitude(x), hoisted(5)));
-  return magnitude(x) < hoisted(0.875f) ? near : __builtin_elementwise_copysign(far, x);
+  return magnitude(x) < constant(0.875f) ? near : far;
 }
 
 // These need more digits than float32 has, and work on doubles.

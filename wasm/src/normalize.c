@@ -1,44 +1,42 @@
 // Softmax and normalization. An item is one row.
 #include "elementary.h"
 
-enum { SUM_BLOCK = 64 * LANES };
+enum { SUM_BLOCK = 16 * BUNDLE_LANES };
 
 // What is added up along a row; it may also store something at `to`, for `count` lanes at most.
-typedef Floats Term(Floats x, Floats center, float *to, u32 count);
+typedef Bundle Term(Bundle deviation, float *to, u32 count);
 
 // Adds blocks in float32 and their sums in double, so that long rows lose nothing.
-INLINE double sum_row(Term term, const float *from, float center, float *to, u32 size) {
+INLINE double sum_row(Term term, const float *from, Floats center, float *to, u32 size) {
   double total = 0;
-  while (size >= 2 * LANES) {
-    Floats even = 0.0f, odd = 0.0f;
-    u32 pairs = MIN(size, SUM_BLOCK) / (2 * LANES);
-    size -= pairs * 2 * LANES;
+  while (size >= BUNDLE_LANES) {
+    Floats sum = 0.0f;
+    u32 bundles = MIN(size, SUM_BLOCK) / BUNDLE_LANES;
+    size -= bundles * BUNDLE_LANES;
     ROLLED
-    for (; pairs; pairs--, from += 2 * LANES, to += 2 * LANES) {
-      even += term(load(from), center, to, LANES);
-      odd += term(load(from + LANES), center, to + LANES, LANES);
+    for (; bundles; bundles--, from += BUNDLE_LANES, to += BUNDLE_LANES) {
+      sum += sum_vectors(term(load_bundle(from) - repeated(center), to, BUNDLE_LANES));
     }
-    total += sum_lanes(even + odd);
+    total += sum_lanes(sum);
   }
-  ROLLED
-  for (i32 left = size; left > 0; left -= LANES, from += LANES, to += LANES) {
-    total += sum_lanes(keep_first(term(load(from), center, to, left), left, 0.0f));
-  }
-  return total;
+  if (!size) return total;
+  // A stray subnormal beyond the row would be slow.
+  Bundle rest = keep_first(load_bundle(from), size, repeated(center)) - repeated(center);
+  return total + sum_lanes(sum_vectors(keep_first(term(rest, to, size), size, 0.0f)));
 }
 
-INLINE Floats stored_exp(Floats x, Floats center, float *to, u32 count) {
-  Floats e = exp_of_nonpositive(x - center);
-  store_first(to, e, count);
+INLINE Bundle stored_exp(Bundle deviation, float *to, u32 count) {
+  Bundle e = exp_of_nonpositive(deviation);
+  store_bundle(to, e, count);
   return e;
 }
 
-INLINE Floats deviation(Floats x, Floats center, float *, u32) {
-  return x - center;
+INLINE Bundle deviation(Bundle deviation, float *, u32) {
+  return deviation;
 }
 
-INLINE Floats squared_deviation(Floats x, Floats center, float *, u32) {
-  return (x - center) * (x - center);
+INLINE Bundle squared_deviation(Bundle deviation, float *, u32) {
+  return deviation * deviation;
 }
 
 // Passes over NaN, which reaches the sum all the same.
@@ -80,7 +78,7 @@ KERNEL(normalize, Normalize) {
   for (u32 row = first; row < end; row++) {
     const float *from = self->input + row * size;
     float *to = self->output + row * size;
-    float mean = self->is_centred ? sum_row(deviation, from, 0, to, size) / size : 0;
+    float mean = self->is_centred ? sum_row(deviation, from, 0.0f, to, size) / size : 0;
     double variance = sum_row(squared_deviation, from, mean, to, size) / size;
     // In a nearly flat row the mean's own rounding error would pass for a signal, so measure it.
     bool is_flat = variance < (double)mean * mean;

@@ -35,14 +35,15 @@ typedef u64 uint64;
     }                                                                      \
   }
 
-#define VECTOR_FUNCTION(name, function)                                           \
-  OPERATION(name##_float32) {                                                     \
-    const float *from = first;                                                    \
-    float *to = output;                                                           \
-    ROLLED                                                                        \
-    for (i32 left = count; left > 0; left -= LANES, from += LANES, to += LANES) { \
-      store_first(to, function(load(from)), left);                                \
-    }                                                                             \
+#define VECTOR_FUNCTION(name, function)                                    \
+  OPERATION(name##_float32) {                                              \
+    const float *from = first;                                             \
+    float *to = output;                                                    \
+    ROLLED                                                                 \
+    for (i32 left = count; left > 0;                                       \
+         left -= BUNDLE_LANES, from += BUNDLE_LANES, to += BUNDLE_LANES) { \
+      store_bundle(to, function(load_bundle(from)), left);                 \
+    }                                                                      \
   }
 
 // Arithmetic is done in `Wrapping`, where overflow is defined.

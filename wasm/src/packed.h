@@ -30,6 +30,14 @@ INLINE Ints subtract_pairs(Ints a, Ints b) {
   return INTRINSIC(i16x8_sub, a, b);
 }
 
+INLINE Ints least_pairs(Ints a, Ints b) {
+  return INTRINSIC(u16x8_min, a, b);
+}
+
+INLINE bool are_pairs_nonzero(Ints x) {
+  return wasm_i16x8_all_true((v128_t)x);
+}
+
 INLINE Ints dot_pairs(Ints a, Ints b) {
   return INTRINSIC(i32x4_dot_i16x8, a, b);
 }
@@ -87,6 +95,14 @@ INLINE Ints odd_bytes(Ints x) {
 
 INLINE Ints subtract_pairs(Ints a, Ints b) {
   return (u16)((u16)a - (u16)b) | (u32)((a >> 16) - (b >> 16)) << 16;
+}
+
+INLINE Ints least_pairs(Ints a, Ints b) {
+  return MIN((u16)a, (u16)b) | MIN((u32)a >> 16, (u32)b >> 16) << 16;
+}
+
+INLINE bool are_pairs_nonzero(Ints x) {
+  return (u16)x && x >> 16;
 }
 
 INLINE Ints dot_pairs(Ints a, Ints b) {
@@ -169,6 +185,22 @@ INLINE Floats widen_upper_half(Ints x) {
       hoisted(0x1p-112f);
   Floats size = at_most(if_normal, multiply_add(if_normal, hoisted(2), hoisted(-0x1p-14f)));
   return BIT_CAST(Floats, BIT_CAST(Ints, size) | (x & hoisted_ints(INT32_MIN)));
+}
+
+// Whether these words, of two float16 each, hold no zero, subnormal, infinity or NaN.
+INLINE bool are_normal_halves(const i32 *words, u32 count) {
+  Ints least = hoisted_ints(0x78007800);
+  UNROLLED
+  for (u32 i = 0; i < count; i += LANES) {
+    // This takes the exponents 31 and 0 to 0 and 1.
+    Ints raised = subtract_pairs(load_ints(words + i), hoisted_ints(0xfc00fc00));
+    least = least_pairs(least, raised & hoisted_ints(0x78007800));
+  }
+  return are_pairs_nonzero(least);
+}
+
+INLINE Floats widen_normal_upper_half(Ints x) {
+  return BIT_CAST(Floats, (x >> 3 & hoisted_ints(0x8fffe000)) + hoisted_ints(0x38000000));
 }
 
 INLINE Floats load_float16(const u16 *from) {

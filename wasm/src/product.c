@@ -41,7 +41,7 @@ KERNEL(product, Product) {
   alignas(64) float decoded[DECODED_WORDS];
   Spread spread = spread_rows(self, 0);
   for (Sweep sweep; first < end; first += sweep.items) {
-    sweep = find_sweep(self, first, end);
+    sweep = join_blocks(self, find_sweep(self, first, end), end - first, MAX_BLOCK_COLUMNS);
     for (u32 start = 0; start < self->depth; start += self->pass_depth) {
       Region pass = find_pass(self, sweep.block, start);
       Panels panels = float_panels(&self->b, pass, decoded);
@@ -54,8 +54,7 @@ KERNEL(product, Product) {
 }
 
 void multiply_tile(const Product *self, Block block, Rows rows) {
-  enum { WIDTH = DECODED_WORDS / (MAX_PASS_DEPTH + DECODED_MARGIN) };
-  static_assert(WIDTH % PANEL_WIDTH == 0);
+  enum { WIDTH = DECODED_WORDS / (MAX_PASS_DEPTH + DECODED_MARGIN) / PANEL_WIDTH * PANEL_WIDTH };
   PatchScratch scratch;
   alignas(64) float decoded[DECODED_WORDS];
   for (u32 end = block.column + block.columns; block.column < end; block.column += WIDTH) {

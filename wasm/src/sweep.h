@@ -64,6 +64,17 @@ INLINE Sweep find_sweep(const Product *self, u32 first, u32 end) {
                  items};
 }
 
+// Blocks are narrow so that many threads can share them. A thread that has several whole ones takes
+// them as one, as far as it can decode them together, and so reads A less often.
+INLINE Sweep join_blocks(const Product *self, Sweep sweep, u32 items, u32 widest) {
+  if (self->b.bits == 32 || self->item_tiles < tiles_per_phase(self) * self->row_step) return sweep;
+  widest = MIN(widest, DECODED_WORDS / (self->pass_depth + DECODED_MARGIN));
+  u32 blocks = MAX(1, MIN(items, widest / self->block_columns));
+  sweep.block.columns = MIN(blocks * self->block_columns, self->columns - sweep.block.column);
+  sweep.items = divide_up(sweep.block.columns, self->block_columns);
+  return sweep;
+}
+
 INLINE Region find_pass(const Product *self, Block block, u32 start) {
   return (Region){block_offset(self->b_strides, block, 0), block.columns, start,
                   MIN(self->pass_depth, self->depth - start)};

@@ -130,6 +130,10 @@ INLINE Ints ints_now(Ints x) {
   return BIT_CAST(Ints, now(BIT_CAST(Floats, x)));
 }
 
+INLINE Floats magnitude(Floats x) {
+  return __builtin_elementwise_abs(x);
+}
+
 // Keeps NaN, as `at_least` and `at_most` do for their first argument.
 INLINE Floats clamp(Floats x, Floats low, Floats high) {
   return at_most(at_least(x, low), high);

@@ -29,7 +29,7 @@ INLINE Panels decode_floats(const Weights *shared, Region region, float *scratch
     u32 block_end = block * weights.block_words;
     ROLLED
     for (u32 word = words.first; word < words.end; index += PANEL_WIDTH) {
-      Floats scales = bits == 16 && !weights.scales ? 1.0f : load_scales(&weights, index);
+      Floats scales = load_scales(&weights, index);
       Ints zero_points = load_zero_points(&weights, index);
       block_end = MIN(block_end + weights.block_words, words.end);
       ROLLED
@@ -45,9 +45,43 @@ INLINE Panels decode_floats(const Weights *shared, Region region, float *scratch
   return words.panels;
 }
 
+// Two steps of a panel from each of its `words`.
+INLINE void widen_words(const i32 *from, float *to, u32 words, Floats (*widen)(Ints)) {
+  UNROLLED
+  for (u32 i = 0; i < words * PANEL_WIDTH; i += LANES) {
+    Ints halves = load_ints(from + i);
+    float *first = to + i + i / PANEL_WIDTH * PANEL_WIDTH;
+    store(first, widen(halves << 16));
+    store(first + PANEL_WIDTH, widen(halves));
+  }
+}
+
+// float16 without scales. Nearly all weights are normal numbers, which take half the work.
+static Panels decode_halves(const Weights *weights, Region region, float *scratch) {
+  enum { STEP = 2 };  // words
+  Cover words = cover(region, 2, scratch);
+  ROLLED
+  for (u32 column = 0; column < region.columns; column += PANEL_WIDTH) {
+    const i32 *from = find_words(weights, region.column + column) + words.first * PANEL_WIDTH;
+    float *to = find_decoded(words, column, scratch);
+    u32 left = words.end - words.first;
+    ROLLED
+    for (; left >= STEP; left -= STEP, from += STEP * PANEL_WIDTH, to += 2 * STEP * PANEL_WIDTH) {
+      if (are_normal_halves(from, STEP * PANEL_WIDTH)) {
+        widen_words(from, to, STEP, widen_normal_upper_half);
+      } else {
+        widen_words(from, to, STEP, widen_upper_half);
+      }
+    }
+    if (left) widen_words(from, to, 1, widen_upper_half);
+  }
+  return words.panels;
+}
+
 Panels decode_float_panels(const Weights *weights, Region region, float *scratch) {
   switch (weights->bits) {
     case 16:
+      if (!weights->scales) return decode_halves(weights, region, scratch);
       return decode_floats(weights, region, scratch, 16);
     case 8:
       return decode_floats(weights, region, scratch, 8);

@@ -65,7 +65,7 @@ typedef struct {
   u32 start, depth;
 } Region;
 
-enum { DECODED_WORDS = 21504, DECODED_MARGIN = 32 };
+enum { DECODED_WORDS = 43008, DECODED_MARGIN = 32 };
 
 // Decode into `scratch`, which needs `columns * (depth + DECODED_MARGIN)` words. Only the region
 // may be read through the result, but steps of the inner dimension keep their numbers.
