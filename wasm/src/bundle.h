@@ -35,23 +35,20 @@ INLINE Bundle repeated(Floats x) {
   return copies.whole;
 }
 
-INLINE Bundle fetch(const volatile float *from) {
-  return repeated(now(*from));
+INLINE Bundle fetch(const volatile void *from) {
+  return repeated(now(*(const volatile float *)from));
 }
 
 // Loaded where it is used. Constants made ahead of a loop would take the bundles' registers.
-#define constant(x)                        \
-  ({                                       \
-    static const volatile float value = x; \
-    fetch(&value);                         \
+#define FETCHED(Type, x)                  \
+  ({                                      \
+    static const volatile Type value = x; \
+    fetch(&value);                        \
   })
+#define constant(x) FETCHED(float, x)
+#define int_constant(x) BIT_CAST(IntBundle, FETCHED(i32, x))
 
-#define int_constant(x)                             \
-  BIT_CAST(IntBundle, ({                            \
-             static const volatile i32 value = x;   \
-             fetch((const volatile float *)&value); \
-           }))
-
+// As `now`.
 INLINE Bundle in_step(Bundle x) {
   return EACH_VECTOR(PART(x, v));
 }
@@ -79,7 +76,10 @@ INLINE Bundle load_bundle(const float *from) {
 // Stores the first `count` lanes, or all if there are no more than that.
 INLINE void store_bundle(float *to, Bundle x, u32 count) {
   x = in_step(x);
-  if (count >= BUNDLE_LANES) return (void)(*(Bundle *)to = x);
+  if (count >= BUNDLE_LANES) {
+    *(Bundle *)to = x;
+    return;
+  }
   BundleParts parts = {x};
   ROLLED
   for (u32 i = 0; i < count; i += LANES) store_first(to + i, parts.vectors[i / LANES], count - i);

@@ -12,7 +12,7 @@ typedef float Floats __attribute__((ext_vector_type(LANES), aligned(4)));
 typedef i32 Ints __attribute__((ext_vector_type(LANES), aligned(4)));
 #define LANE_NUMBERS ((Ints){0, 1, 2, 3})
 #define WASM_TYPE "v128"
-#define WASM_ZERO "v128.const 0, 0"
+#define WASM_ZERO "i32.const 0\n i32x4.splat"  // a quarter the size of a constant
 
 INLINE Floats at_least(Floats x, Floats low) {
   return __builtin_wasm_pmax_f32x4(x, low);
