@@ -54,7 +54,8 @@ class Emitter(OperatorMethods):
         self.narrows_float64 = self.is_costly = False
         self.pool = pool
         self.caches: dict[MLOperand, str] = {}  # the inputs that are expected to grow, and
-        self.grown_from: dict[Value, str] = {}  # what they have grown into, with their names
+        # What they have grown into, with their names and the indices and updates that did it.
+        self.grown_from: dict[Value, tuple[str, MLOperand, MLOperand]] = {}
         self.zero_padded: dict[Value, tuple[int, int]] = {}  # along an axis, after a size
         # Codes whose padding is their zero point; with None, their values, whose padding is 0.
         self.padded_with: dict[MLOperand, MLOperand | None] = {}

@@ -1,6 +1,7 @@
 """`model.run` on a decoder, in the loop that passes each step's cache to the next by hand.
 
-Such a step runs on a stream's graph. Only the cache's valid part goes to the device and back.
+Such a step runs on a stream's graph. Only the cache's valid part goes to the device and back, and
+on a GPU only its new rows, as long as the caller leaves the others as they were.
 """
 
 import threading
@@ -9,9 +10,15 @@ from typing import cast
 
 from nnapi._graph.data_types import Array, Shape
 from nnapi._onnx.carry import CACHE_BRANCH
+from nnapi._onnx.mirror import Mirror
+from nnapi._onnx.padding.caches import NEW_POSITIONS, NEW_ROWS
 from nnapi._onnx.stages.runner import Runner, updates_in_place
-from nnapi._onnx.stages.steady import Steady, steady_for
+from nnapi._onnx.stages.steady import Sizes, Steady, steady_for
 from nnapi._onnx.stages.values import Datum
+from nnapi._util.cpus import usable_cpus
+from nnapi._util.threads import ThreadPool
+
+_MOST_THREADS = 4  # that compare and copy a cache
 
 
 class UsualLoop:
@@ -20,9 +27,12 @@ class UsualLoop:
     def __init__(self, general: Runner) -> None:
         translator, context = general.translator, general.device.context
         self._general, self._lock = general, threading.Lock()
-        self.runner = Runner(translator, context, carry=general.carry)
+        is_remote = context.backend == "webgpu"
+        self.runner = Runner(translator, context, carry=general.carry, gives_new_rows=is_remote)
         self._may_serve = updates_in_place(context) and CACHE_BRANCH not in translator.inputs
         self._steady: Steady | None = None
+        self._mirror: Mirror | None = None  # of its state
+        self._pool = ThreadPool(min(usable_cpus(), _MOST_THREADS), "nnapi-mirror")
         self._took: dict[str, Shape] = {}  # the last run's inputs
         self._gave: dict[str, Shape] = {}  # and its cache, by the inputs that it feeds
 
@@ -44,22 +54,49 @@ class UsualLoop:
         return has_grown and follows and not self._general.has_cuts
 
     def _step(self, inputs: Mapping[str, Datum]) -> dict[str, Array] | None:
-        runner, steady = self.runner, self._steady
-        self._steady = None  # unless the step succeeds: a failure may spoil the padding
+        steady, self._steady = self._steady, None  # unless it succeeds: a failure spoils padding
+        cache = [inputs[name].read() for name in self.runner.carry.values()]
         if steady and steady.shapes() == self._gave and (sizes := steady.next_sizes(inputs)):
-            steady.overwrite(inputs)
-        else:
-            last = {name: Datum(it, inputs[name].data_type) for name, it in self._took.items()}
-            if not runner.padded_root.entries:
-                runner.note_success(runner.root, last)  # which shows it the sizes that change
-            steady = steady_for(runner, runner.start(inputs), steady)
-            self._may_serve = steady is not None
-            if not (steady and (sizes := steady.first_sizes(inputs))):
-                return None
+            if not (is_mirrored := self._mirror and self._mirror.equals(cache)):
+                steady.overwrite(inputs)
+        elif (steady := self._steady_for(inputs, steady)) and (sizes := steady.first_sizes(inputs)):
             steady.adopt(inputs)
-        outputs = runner.arrays(cast("dict[str, Datum]", steady.run(inputs, sizes)))
-        steady.advance(sizes)
-        outputs |= steady.read()
+            self._mirror, is_mirrored = self._mirror_for(steady, sizes, cache), False
+        else:
+            return None
+        if self._mirror and not is_mirrored:
+            self._mirror.take(cache)
+        outputs = self._run(steady, inputs, sizes)
         self._steady = steady
-        specs = runner.translator.outputs.items()
+        specs = self.runner.translator.outputs.items()
         return {name: outputs[name].astype(it.data_type, copy=False) for name, it in specs}
+
+    def _steady_for(self, inputs: Mapping[str, Datum], last: Steady | None) -> Steady | None:
+        runner = self.runner
+        if not runner.padded_root.entries:
+            before = {name: Datum(it, inputs[name].data_type) for name, it in self._took.items()}
+            runner.note_success(runner.root, before)  # which shows it the sizes that change
+        steady = steady_for(runner, runner.start(inputs), last)
+        self._may_serve = steady is not None
+        return steady
+
+    def _mirror_for(self, steady: Steady, sizes: Sizes, cache: list[Array]) -> Mirror | None:
+        outputs = steady.stage.graph.outputs
+        tensor = outputs[next(iter(self.runner.carry))]
+        is_alike = len(sizes.after) == 1 and all(it.dtype == tensor.data_type for it in cache)
+        if NEW_ROWS not in outputs or not is_alike:
+            return None
+        [shape] = sizes.after.values()
+        [axis] = [at for at, size in enumerate(shape) if size != cache[0].shape[at]]
+        return Mirror(tensor, len(cache), axis, self._pool)
+
+    def _run(self, steady: Steady, inputs: Mapping[str, Datum], sizes: Sizes) -> dict[str, Array]:
+        if mirror := self._mirror:
+            mirror.start_step(*sizes.after.values())
+        results = cast("dict[str, Datum]", steady.run(inputs, sizes))
+        steady.advance(sizes)
+        new_rows = [results.pop(it).read() for it in (NEW_ROWS, NEW_POSITIONS) if it in results]
+        outputs = self.runner.arrays(results)
+        if not mirror:
+            return outputs | steady.read()
+        return outputs | dict(zip(self.runner.carry, mirror.finish_step(*new_rows), strict=True))

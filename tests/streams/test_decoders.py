@@ -7,12 +7,7 @@ import pytest
 
 import nnapi
 from nnapi._onnx.stages import segment
-from support.decoders import DECODERS, Loop, assert_close, decoder, steps
-
-
-def graphs_of(runner):
-    segments = (runner.root, runner.padded_root, *runner._segments.values())
-    return [entry.stage.graph for segment in segments for entry in segment.entries]
+from support.decoders import DECODERS, Loop, assert_close, decoder, graphs_of, steps
 
 
 def follow(name, stream, counts, **options):
@@ -64,38 +59,6 @@ def test_rows_of_different_lengths_in_group_query_attention(load):
 
 def test_a_cache_outgrows_its_graph(load):
     follow("llama-optimum", load("llama-optimum").stream(), [3, *[1] * 340])
-
-
-@pytest.mark.parametrize("name", DECODERS)
-def test_the_usual_loop_builds_nothing_for_each_token(load, name):
-    model, counts = load(name), []
-    loop, reference = Loop(name, model), Loop(name)
-    for inputs in steps(model.inputs, [4, *[1] * 12]):
-        assert_close(loop.run(inputs), reference.run(inputs))
-        counts.append(len(graphs_of(model._runner) + graphs_of(model._loop.runner)))
-    assert counts[3] == counts[-1]
-
-
-def test_the_usual_loop_may_change_its_cache(backend_context):
-    """As beam search and speculative decoding do. A failed step and another text come between."""
-    model = nnapi.load_onnx(decoder("llama-optimum"), backend_context)
-    ours, other, reference = (
-        Loop("llama-optimum", model),
-        Loop("llama-optimum", model),
-        Loop("llama-optimum"),
-    )
-    edits = {3: lambda it: it[::-1], 4: np.negative, 6: lambda it: it[:, :, :-2]}
-    tokens = steps(model.inputs, [4, *[1] * 5], rows=2)
-    for step, inputs in enumerate([*tokens, *list(steps(model.inputs, [7, 1, 1, 1], rows=2))[1:]]):
-        for loop in (ours, reference) if step in edits else ():
-            loop.cache = {name: edits[step](it) for name, it in loop.cache.items()}
-        if step == 5:
-            with pytest.raises(TypeError, match="out of range"):
-                ours.run(inputs | {"input_ids": [[99], [0]]})
-        if step == 8:
-            other.run(next(steps(model.inputs, [3])))
-        assert_close(ours.run(inputs), reference.run(inputs))
-        assert_close(ours.cache, reference.cache)
 
 
 @pytest.mark.parametrize("name", DECODERS[::2])

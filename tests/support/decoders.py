@@ -50,6 +50,7 @@ class Loop:
         options.add_session_config_entry("session.x64quantprecision", "1")  # or sums may saturate
         self._session = onnxruntime.InferenceSession(source or decoder(name), options)
         self._name, self._model, self.cache = name, model, {}
+        self.names = [it.name for it in self._session.get_inputs()]
 
     def run(self, inputs):
         taken = {it.name: it.type for it in self._session.get_inputs()}
@@ -66,6 +67,11 @@ class Loop:
         logits, *presents = dict(zip(names, arrays, strict=True)).values()
         self.cache |= {name: it for name, it in zip(empty, presents, strict=True) if it.size}
         return {"logits": logits}
+
+
+def graphs_of(runner):
+    segments = (runner.root, runner.padded_root, *runner._segments.values())
+    return [entry.stage.graph for segment in segments for entry in segment.entries]
 
 
 def assert_close(actual, expected):

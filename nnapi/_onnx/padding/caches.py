@@ -4,10 +4,13 @@
 rows, and scatters those into it, which a backend can do in place. The room holds zeros.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nnapi._api.operand import MLOperand
 from nnapi._graph.data_types import Array, Shape
+from nnapi._graph.graph import Value
 from nnapi._graph.operators.movement import with_size
 from nnapi._onnx.emitter import Emitter, along
 from nnapi._onnx.operand import Operand, own
@@ -15,6 +18,7 @@ from nnapi._onnx.padding.call import agreed, masked, valid_part, varying_axes, w
 from nnapi._onnx.sizes import capacities, same_shape
 
 WITH_ROOM = "nnapi:room after "  # and the name of the input
+NEW_ROWS, NEW_POSITIONS = "nnapi:new rows", "nnapi:new positions"  # see `new_rows`
 
 
 def has_room(b: Emitter, past: MLOperand, new: MLOperand, axis: int) -> bool:
@@ -49,7 +53,7 @@ def grown(
     room = b.input(WITH_ROOM + name, capacities(shape), past.data_type)
     indices = b.once(_expanded, rows, updates.shape)
     value = own(b.scatter_elements(room, indices, updates, axis=axis)).value
-    b.zero_padded[value], b.grown_from[value] = (axis, start + count), name
+    b.zero_padded[value], b.grown_from[value] = (axis, start + count), (name, indices, updates)
     return Operand(b, value, shape)
 
 
@@ -59,6 +63,20 @@ def is_grown(b: Emitter, x: Operand) -> bool:
         return False
     axis, length = b.zero_padded[x.value]
     return same_shape(x.shape, with_size(x.value.shape, axis, length))
+
+
+def new_rows(b: Emitter, caches: Sequence[Value]) -> dict[str, MLOperand]:
+    """What `grown` wrote into these caches, stacked, and where. Nothing unless they grew alike."""
+    _, (indices, *others), updates = zip(*(b.grown_from[it] for it in caches), strict=True)
+    forms = {(it.shape, it.data_type, b.zero_padded[it][0]) for it in caches}
+    if len(forms) > 1 or any(it is not indices for it in others):
+        return {}
+    [(shape, _, axis)] = forms
+    sizes = [size if at <= axis else 1 for at, size in enumerate(indices.shape)]
+    return {
+        NEW_ROWS: b.concat(updates, 0),
+        NEW_POSITIONS: b.slice(indices, [0] * len(shape), sizes),
+    }
 
 
 def _expanded(b: Emitter, rows: MLOperand, shape: Shape) -> MLOperand:

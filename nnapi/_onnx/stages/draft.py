@@ -13,7 +13,7 @@ from nnapi._onnx.emitter import NeedsValueError
 from nnapi._onnx.importer import BetweenStagesError, Importer, Item, MisfitError
 from nnapi._onnx.operand import Operand, own
 from nnapi._onnx.padding import PaddingEmitter
-from nnapi._onnx.padding.caches import WITH_ROOM, is_grown
+from nnapi._onnx.padding.caches import WITH_ROOM, is_grown, new_rows
 from nnapi._onnx.size_arithmetic import INTEGERS, MOST_SIZES
 from nnapi._onnx.sizes import has_no_elements, varies
 from nnapi._onnx.stages.keys import Keys, Slot
@@ -118,7 +118,12 @@ class StageDraft:
         ]
         graph = b.recorder.graph(self._outputs)
         if self._keys.in_place and is_model and not self.cuts:
-            graph = replace(graph, in_place=self._in_place(graph))
+            in_place = self._in_place(graph)
+            if self._keys.gives_new_rows and in_place.keys() == self._keys.carry.keys():
+                for name, it in new_rows(b, [graph.outputs[it] for it in in_place]).items():
+                    self._add_output(name, own(it))
+                graph = b.recorder.graph(self._outputs)
+            graph = replace(graph, in_place=in_place)
         if problems := beyond_limits(graph, b.pool.limits):
             raise NotSupportedError(
                 "\n  ".join(["the model is beyond the device's limits:", *problems])
@@ -151,8 +156,8 @@ class StageDraft:
         return {
             output: WITH_ROOM + name
             for output, name in self._keys.carry.items()
-            if (value := graph.outputs.get(output))
-            and self._b.grown_from.get(value) == name
+            if (value := graph.outputs.get(output)) in self._b.grown_from
+            and self._b.grown_from[value][0] == name
             and name not in graph.inputs
             and value.nbytes <= _MOST_IN_PLACE
         }

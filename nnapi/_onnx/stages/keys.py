@@ -27,6 +27,7 @@ class Keys:
     pads_values: bool = False
     carry: Mapping[str, str] = field(default_factory=dict)  # the outputs that come back as inputs
     in_place: bool = False  # whether a stage may write such an output over its input
+    gives_new_rows: bool = False  # whether it then also gives what it wrote, for a `Mirror`
     reads: dict[str, None] = field(default_factory=dict)  # the inputs that any stage has used
     deciding: set[str] = field(default_factory=set)  # those whose values a stage has needed
     exact: set[Slot] = field(default_factory=set)

@@ -68,12 +68,13 @@ class Runner:
         *,
         pads: bool = True,
         carry: Mapping[str, str] | None = None,
+        gives_new_rows: bool = False,
     ) -> None:
         self.translator, self.device, self._pads = translator, Device(context), pads
         self._new_emitter = partial(
             PaddingEmitter, translator.pool, extensions_of(context), is_whole=False
         )
-        self.is_stream = carry is not None
+        self.is_stream, self._gives_new_rows = carry is not None, gives_new_rows
         self.carry = usual_carry(translator.inputs, translator.outputs) if carry is None else carry
         self.root, self.padded_root = self._new_root(False), self._new_root(True)
         self.padded_root.keys.deciding = self.root.keys.deciding
@@ -191,7 +192,7 @@ class Runner:
     def _new_root(self, pads_shapes: bool) -> Segment:
         translator, context = self.translator, self.device.context
         in_place = self.is_stream and updates_in_place(context)
-        keys = Keys(pads_shapes, self._pads, self.carry, in_place)
+        keys = Keys(pads_shapes, self._pads, self.carry, in_place, self._gives_new_rows)
         keys.reads.update(dict.fromkeys(translator.inputs))
         if self.carry:  # a cache is padded along its length alone
             keys.exact |= batch_axes(translator.inputs, self.carry.values())

@@ -12,7 +12,7 @@ from nnapi._api.binding import Binding
 from nnapi._api.corners import read_corners, write_corners
 from nnapi._api.graph import MLGraph
 from nnapi._graph.data_types import Array, Shape
-from nnapi._onnx.padding.caches import WITH_ROOM
+from nnapi._onnx.padding.caches import NEW_POSITIONS, NEW_ROWS, WITH_ROOM
 from nnapi._onnx.sizes import Size, evaluated, polynomial_of
 from nnapi._onnx.stages.device import Device, StageRun
 from nnapi._onnx.stages.runner import Runner, Start
@@ -89,10 +89,15 @@ class Steady:
         ]
         inputs = {it.input for it in carried.values()}
         outputs = {it.output.name for it in carried.values()}
+        new_rows = {
+            name: Output(name, it.shape, it.data_type)
+            for name in (NEW_ROWS, NEW_POSITIONS)
+            if (it := source.outputs.get(name))
+        }
         self._host_side = replace(
             stage,
             graph=replace(source, inputs=_without(source.inputs, inputs)),
-            results=_without(stage.results, outputs),
+            results=_without(stage.results, outputs) | new_rows,
         )
         firsts: dict[Hashable, str] = {}
         self._like = {
