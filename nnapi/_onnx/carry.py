@@ -26,6 +26,11 @@ def usual_carry(inputs: Specs, outputs: Specs) -> dict[str, str]:
     return {name: pasts[suffix] for suffix, name in presents.items() if suffix in pasts}
 
 
+def is_cross_attention(name: str) -> bool:
+    """Whether the input is a cache of an encoder's output, which is made once and does not grow."""
+    return name.startswith(_PAST) and ".encoder." in name
+
+
 def checked_carry(carry: Mapping[str, str] | None, inputs: Specs, outputs: Specs) -> dict[str, str]:
     if carry is None and not (carry := usual_carry(inputs, outputs)):
         raise TypeError(

@@ -11,7 +11,7 @@ from nnapi._api.lifetime import Destroyable
 from nnapi._errors import InvalidStateError
 from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.operators.arguments import convert, integer, optional
-from nnapi._onnx.carry import CACHE_BRANCH, first_shape
+from nnapi._onnx.carry import CACHE_BRANCH, first_shape, is_cross_attention
 from nnapi._onnx.signature import TensorSpec, checked_array
 from nnapi._onnx.stages.runner import SEED, Runner, Start
 from nnapi._onnx.stages.steady import Sizes, Steady, steady_for
@@ -152,7 +152,7 @@ class Stream(Destroyable):
         for name, shape in after.items() if self._capacity else ():
             sizes = zip(before[name], shape, strict=False)
             length = next((new for old, new in sizes if new != old), 0)
-            if length > cast(int, self._capacity) and ".encoder." not in name:
+            if length > cast(int, self._capacity) and not is_cross_attention(name):
                 raise ValueError(
                     f"the step would make {name!r} {length:,} long, "
                     f"past the stream's capacity of {self._capacity:,}"

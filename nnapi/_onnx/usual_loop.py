@@ -6,10 +6,11 @@ on a GPU only its new rows, as long as the caller leaves the others as they were
 
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import cast
 
 from nnapi._graph.data_types import Array, Shape
-from nnapi._onnx.carry import CACHE_BRANCH
+from nnapi._onnx.carry import CACHE_BRANCH, is_cross_attention
 from nnapi._onnx.mirror import Mirror
 from nnapi._onnx.padding.caches import NEW_POSITIONS, NEW_ROWS
 from nnapi._onnx.stages.runner import Runner, updates_in_place
@@ -28,8 +29,9 @@ class UsualLoop:
         translator, context = general.translator, general.device.context
         self._general, self._lock = general, threading.Lock()
         is_remote = context.backend == "webgpu"
-        self.runner = Runner(translator, context, carry=general.carry, gives_new_rows=is_remote)
-        self._may_serve = updates_in_place(context) and CACHE_BRANCH not in translator.inputs
+        growing = {output: it for output, it in general.carry.items() if not is_cross_attention(it)}
+        self.runner = Runner(translator, context, carry=growing, gives_new_rows=is_remote)
+        self._may_serve = updates_in_place(context)
         self._steady: Steady | None = None
         self._mirror: Mirror | None = None  # of its state
         self._pool = ThreadPool(min(usable_cpus(), _MOST_THREADS), "nnapi-mirror")
@@ -51,6 +53,8 @@ class UsualLoop:
     def _is_next(self, inputs: Mapping[str, Datum]) -> bool:
         has_grown = not self._gave.items() <= self._took.items()
         follows = all(inputs[name].shape == shape for name, shape in self._gave.items())
+        if branch := inputs.get(CACHE_BRANCH):  # whose `If` is a cut only while it is unknown
+            return has_grown and follows and bool((branch.read() == 1).all())
         return has_grown and follows and not self._general.has_cuts
 
     def _step(self, inputs: Mapping[str, Datum]) -> dict[str, Array] | None:
@@ -73,8 +77,13 @@ class UsualLoop:
 
     def _steady_for(self, inputs: Mapping[str, Datum], last: Steady | None) -> Steady | None:
         runner = self.runner
+        if branch := inputs.get(CACHE_BRANCH):
+            inputs = {**inputs, CACHE_BRANCH: replace(branch, decides=True)}
         if not runner.padded_root.entries:
-            before = {name: Datum(it, inputs[name].data_type) for name, it in self._took.items()}
+            before = {
+                name: it if is_cross_attention(name) else replace(it, shape=self._took[name])
+                for name, it in inputs.items()
+            }
             runner.note_success(runner.root, before)  # which shows it the sizes that change
         steady = steady_for(runner, runner.start(inputs), last)
         self._may_serve = steady is not None

@@ -61,15 +61,16 @@ def test_the_usual_loop_may_change_its_cache(backend_context):
         step_both(ours, reference, inputs)
 
 
-@pytest.mark.parametrize("name", DECODERS[:3])
+@pytest.mark.parametrize("name", DECODERS)
 def test_a_gpu_is_sent_no_cache_that_it_has(on_gpu, uploads, name):
     ours, reference = on_gpu(name)
-    kept = []
-    for step, inputs in enumerate(steps(ours.names, [4, 1, 1, 1, 3, 2, 2, 1, 1])):
+    kept, counts = [], [4, 1, 1, 1, *([1] if "whisper" in name else [3, 2, 2]), 1, 1]
+    for step, inputs in enumerate(steps(ours.names, counts)):
         if step == 3:  # equal arrays will do, as after a round trip through PyTorch
             ours.cache = {name: it.copy() for name, it in ours.cache.items()}
         step_both(ours, reference, inputs)
         kept.append((dict(ours.cache), dict(reference.cache)))
+    assert ours._model._loop._mirror
     assert not uploads
     for actual, expected in kept:  # no later step wrote to them
         assert_close(actual, expected)
