@@ -38,6 +38,16 @@ def test_accuracy(case, op, ulps):
     assert_within(actual, case.expected(), ulps)
 
 
+def test_gelu_after_a_float16_product_is_off_by_little_more_than_its_rounding(case):
+    every = np.arange(0x7C00, dtype=np.uint16).view(np.float16)
+    x = case.given(np.concatenate([every, -every])[:, None])
+    actual = case.compute(case.builder.gelu(x @ case.given(np.ones((1, 1), np.float16), True)))
+    exact = case.expected()
+    assert "matmul_float16" in case.kernels()
+    spacing = np.spacing(np.abs(exact).clip(max=2**15).astype(np.float16)).astype(np.float64)
+    assert np.max(np.abs(actual - exact) / spacing) <= 0.55
+
+
 def test_pow(case):
     bases = np.concatenate([SPECIAL, SAMPLES[::400], np.linspace(0.99, 1.01, 50, dtype=np.float32)])
     powers = np.concatenate([SPECIAL, np.arange(-40, 40, 0.75, np.float32), [np.float32(7001)]])

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import nnapi
 from support.wasm import CHANNELS_LAST, Case, endings, finish
 
 
@@ -77,6 +78,25 @@ def test_every_float16_is_decoded_exactly(case, rows, kernel):
     b[0, 0] = b[1, 1] = every
     b = case.builder.cast(case.given(b.reshape(2, -1), constant=True), "float32")
     case.check(case.given(np.ones((rows, 2), np.float32)) @ b, kernel)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered")
+@pytest.mark.parametrize("step", range(4))
+def test_every_float16_is_decoded_exactly_among_normal_ones(case, step):
+    """Normal numbers have a quicker way, which is chosen for four steps of a panel at a time."""
+    b = np.ones((4, 1 << 16, 9), np.float16)  # so that each is alone, and comes in every lane
+    b[step, :, 0] = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    b = case.builder.cast(case.given(b.reshape(4, -1), constant=True), "float32")
+    case.check(case.given(np.eye(4, dtype=np.float32)[[step, step]]) @ b, "matmul_float16")
+
+
+@pytest.mark.parametrize("kind", ["float16", "8bit"])
+@pytest.mark.parametrize(("depth", "columns"), [(40, 1001), (700, 421)])
+def test_one_thread_takes_neighbouring_blocks_together(kind, depth, columns):
+    with nnapi.create_context("wasm", threads=1) as context:
+        case, shape = Case(context), (depth, columns)
+        b = halves(case, *shape) if kind == "float16" else dequantized(case, shape, "int8", shape)
+        case.check(finish(case, case.random(2, 11, depth) @ b, "bias residual"), f"matmul_{kind}")
 
 
 @pytest.mark.parametrize("kind", ["float16", "8bit"])

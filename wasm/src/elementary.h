@@ -157,6 +157,15 @@ INLINE Bundle vector_gelu(Bundle x) {
   return (x > 0.0f ? constant(1) : 0.0f) * x - tail;
 }
 
+// For a result in float16, to a twentieth of its ULP, at half the work.
+INLINE Bundle vector_half_gelu(Bundle x) {
+  Bundle a = at_most(magnitude(x), constant(8));
+  Bundle log_tail = POLYNOMIAL(a, -0.693152726f, -0.797831893f, -0.318289429f, -0.0367554389f,
+                               0.00549711613f, -0.000517043285f, 2.2351076e-05f);
+  Bundle tail = in_step(a * flushed_exp_of_nonpositive(log_tail));
+  return (x > 0.0f ? constant(1) : 0.0f) * x - tail;
+}
+
 INLINE Bundle vector_erf(Bundle x) {
   Bundle a = in_step(at_most(magnitude(x), constant(5)) * constant(0x1.6a09e6p0f));
   Bundle far = in_step(times_normal_tail(constant(2), a));

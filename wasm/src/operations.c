@@ -117,6 +117,7 @@ VECTOR_FUNCTION(tanh, vector_tanh)
 VECTOR_FUNCTION(sigmoid, vector_sigmoid)
 VECTOR_FUNCTION(erf, vector_erf)
 VECTOR_FUNCTION(gelu, vector_gelu)
+VECTOR_FUNCTION(half_gelu, vector_half_gelu)
 VECTOR_FUNCTION(silu, vector_silu)
 VECTOR_FUNCTION(hard_swish, vector_hard_swish)
 

@@ -5,7 +5,7 @@
 // threads, so a worker that is asleep or not scheduled holds nobody up.
 #include "base.h"
 
-enum { STACK_BYTES = 712 << 10 };  // twice the deepest that a kernel goes
+enum { STACK_BYTES = 736 << 10 };  // twice the deepest that a kernel goes
 
 typedef struct {
   Kernel *kernel;

@@ -137,7 +137,7 @@ class Multiplication:
             residual_strides=Strides(*residual.strides[:3]),
             b_strides=self.b.strides,
             bias_strides=Strides(0, columns if patches else 0, 0),
-            epilogue=encode_epilogue(epilogue),
+            epilogue=encode_epilogue(epilogue, is_half=self.output.buffer.is_half),
         )
         items = outer * inner * ceil_div(columns, block_columns) * block_items
         # Few rows or columns cost nearly as much as a whole tile.

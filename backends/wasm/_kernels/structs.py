@@ -21,9 +21,11 @@ def encode_window(step: Conv | Pool, taps: Shape, channels: int) -> _abi.Window:
     return _abi.Window(y, x, channels)
 
 
-def encode_epilogue(epilogue: Epilogue, channels: int | None = None) -> _abi.Epilogue:
-    """Given `channels`, a missing bias becomes that many zeros."""
-    activation = epilogue.activation
+def encode_epilogue(
+    epilogue: Epilogue, channels: int | None = None, *, is_half: bool = False
+) -> _abi.Epilogue:
+    """Given `channels`, a missing bias becomes that many zeros. `is_half` is of the result."""
+    activation = "half_gelu" if is_half and epilogue.activation == "gelu" else epilogue.activation
     low, high = epilogue.bounds if activation == "clamp" else Epilogue.bounds
     return _abi.Epilogue(
         bias=epilogue.bias or (Packing("float32", (channels,)) if channels else None),
