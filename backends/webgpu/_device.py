@@ -37,6 +37,7 @@ from nnapi.backends.webgpu._shaders import Shader
 __all__ = ["Device", "Region", "ShaderCall", "bytes_of"]
 
 _THREADS = min(usable_cpus(), 8)
+_UPLOAD_THREADS = min(_THREADS, 4)  # they start asleep, and more take longer to wake than they save
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
 _BYTES_WORTH_A_THREAD = 1 << 18
 _PAGES_WORTH_THREADS = 1 << 13
@@ -179,7 +180,8 @@ class Device:
     def transfer(self, mapper: Mapper, arrays: Mapping[int, Array]) -> None:
         """Between a staging buffer, once the GPU has finished with it, and arrays by offset."""
         is_download = mapper.buffer.usage == DOWNLOAD
-        with closing(HostCopy(self._copiers, _THREADS, arrays.values())) as copy:
+        threads = _THREADS if is_download else _UPLOAD_THREADS
+        with closing(HostCopy(self._copiers, threads, arrays.values())) as copy:
             try:
                 self.request_mapping(mapper)
                 self._wait_for(mapper)

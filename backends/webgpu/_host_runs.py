@@ -1,4 +1,4 @@
-"""Runs of a graph from host arrays to host arrays, each in one submit."""
+"""Runs of a graph from host arrays to host arrays, most in one submit."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -13,6 +13,9 @@ from nnapi.backends.webgpu._driver import Launch, translated_errors
 from nnapi.backends.webgpu._replay import Replay
 from nnapi.backends.webgpu._resources import DOWNLOAD, UPLOAD
 from nnapi.backends.webgpu._staging import Staging
+
+# The GPU takes about as long to fetch this much as a submit takes the host.
+_BYTES_WORTH_A_SUBMIT = 4 << 20
 
 
 class HostRuns:
@@ -34,12 +37,15 @@ class HostRuns:
             self._upload = Staging(device, UPLOAD, inputs, owner)
             self._download = Staging(device, DOWNLOAD, outputs, owner)
             self._owned = owner.pop_all()
-        self._replay = Replay(device, self._upload.copies, launches, self._download.copies, tensors)
+        # A large upload goes ahead, and crosses the bus while the driver takes in the launches.
+        self._uploads_ahead = sum(it.size for it in inputs.values()) >= _BYTES_WORTH_A_SUBMIT
+        before = () if self._uploads_ahead else self._upload.copies
+        self._replay = Replay(device, before, launches, self._download.copies, tensors)
 
     @translated_errors()
     def compute(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         self._download.unmap()
-        self._upload.transfer(inputs)
+        (self.upload if self._uploads_ahead else self._upload.transfer)(inputs)
         self._replay.submit()
         self._upload.map_ahead()
         self._replay.prepare()

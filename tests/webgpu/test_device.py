@@ -55,6 +55,13 @@ def test_a_run_is_one_submit_and_makes_nothing(gpu):
     assert changes(gpu, lambda: gpu.dispatch(graph, {"x": x}, {"y": y})) == {"submits": 1}
 
 
+def test_a_large_input_is_submitted_ahead_of_its_run(gpu):
+    graph, _ = build(gpu, lambda b, x: b.neg(x), x := np.ones((1024, 1024), np.float32))
+    for step in range(5):  # from the third on, runs are encoded ahead
+        np.testing.assert_array_equal(gpu.compute(graph, {"x0": x + step})["y"], -x - step)
+    assert changes(gpu, lambda: gpu.compute(graph, {"x0": x})) == {"submits": 2}
+
+
 @pytest.mark.parametrize("shape", [(2, 3), (512, 1024)], ids=["copied", "bound"])
 def test_dispatch_follows_whichever_tensors_it_is_given(gpu, shape):
     graph = affine(gpu, shape)
