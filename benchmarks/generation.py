@@ -30,6 +30,7 @@ from nnapi._onnx.generation import PROMPT, TOKENS, timed_steps
 COLUMNS = ("error", "cold first s", "first ms", "prompt tok/s", "decode tok/s", "far tok/s")
 CHECKED_TOKENS = 4
 FAR_TOKENS = 32
+FAR_WARM_UP = 160  # tokens; a GPU slows its clock while a build leaves it idle
 FAR_PIECE = 250  # a long prompt goes in pieces, since the logits of all its tokens come back
 
 
@@ -133,7 +134,9 @@ def engines_for(path, context, interface, arguments):
         device = ort_webgpu_device()
         nodes = onnx.load(path, load_external_data=False).graph.node
         appends = any(node.op_type == "GroupQueryAttention" for node in nodes)
-        longest = max(PROMPT + arguments.tokens, arguments.position + FAR_TOKENS)
+        longest = max(
+            PROMPT + arguments.tokens, max(arguments.position, FAR_WARM_UP + 1) + FAR_TOKENS
+        )
         return lambda: BoundOnDevice(path, interface, device, longest if appends else 0)
 
     engines = {
@@ -170,8 +173,9 @@ def measure(make, interface, expected, arguments):
     prompt, decoding = np.median([(it[0], sum(it[1:])) for it in rounds], axis=0)
     far = np.nan
     if arguments.position:
-        pieces = np.diff([*range(0, arguments.position, FAR_PIECE), arguments.position])
-        far = np.median(timed(pieces, FAR_TOKENS)[-FAR_TOKENS:])
+        prompted = max(arguments.position - FAR_WARM_UP, 1)
+        pieces = np.diff([*range(0, prompted, FAR_PIECE), prompted])
+        far = np.median(timed(pieces, FAR_WARM_UP + FAR_TOKENS)[-FAR_TOKENS:])
     return error, cold, 1e3 * prompt, PROMPT / prompt, arguments.tokens / decoding, 1 / far
 
 
@@ -215,7 +219,7 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--tokens", type=int, default=TOKENS)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--position", type=int, default=0, help="also decode after such a prompt")
+    parser.add_argument("--position", type=int, default=0, help="also decode this far into a text")
     parser.add_argument(
         "--tolerance",
         type=float,

@@ -5,8 +5,8 @@ python benchmarks/quantized.py FOLDER
 Needs onnx-ir and sympy, which those tools import. A file that is already there is not made again.
 """
 
+import argparse
 import logging
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -135,7 +135,10 @@ def mobilenet(form, folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder")
+    folder = parser.parse_args().folder
     for name in MINILM_FORMS:
-        print(minilm(name, sys.argv[1]))
+        print(minilm(name, folder))
     for name in MOBILENET_FORMS:
-        print(mobilenet(name, sys.argv[1]))
+        print(mobilenet(name, folder))
