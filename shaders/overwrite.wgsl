@@ -1,5 +1,5 @@
-// A few maps that do not depend on each other, each with an output of its own. One that is
-// `placed` stores an element in the row that its last input names. No two name the same element.
+// A few maps that do not depend on each other, and write different elements. One that is
+// `placed` stores an element in the row that its last input names.
 
 #include "strided.wgsl"
 // For each map: its first workgroup, its count, the end of its axes and the stride of its rows.
@@ -8,15 +8,18 @@
 #set literal_count = maps | map(attribute="literals") | map("length") | sum
 #do parameters(literals=("vec4u", literal_count)) if literal_count
 
+#for type in output_types
+{{ access.output(type, number=loop.index) }}
+#endfor
 #for type in buffer_types
-#set number = maps | length + loop.index
+#set number = output_types | length + loop.index
 {{ access.input(number, "input%d" % loop.index0, type) }}
 #endfor
 
-#for output_type, inputs, input_types, instructions, literals, is_placed in maps
+#for output, inputs, input_types, instructions, literals, is_placed in maps
+#set output_type = output_types[output]
 #set suffix = loop.index if loop.index > 1 else ""
 #set first_literal = maps[:loop.index0] | map(attribute="literals") | map("length") | sum
-{{ access.output(output_type, number=loop.index) }}
 #include "evaluate.wgsl"
 
 fn run_map{{ loop.index }}(group: u32, local: u32) {
@@ -34,7 +37,7 @@ fn run_map{{ loop.index }}(group: u32, local: u32) {
 #endfor
     let row = {{ "u32(x%d)" % (input_types | length) if is_placed else "0u" }};
     let value = evaluate{{ suffix }}({% for _ in input_types %}x{{ loop.index0 }}, {% endfor %});
-    store{{ suffix }}(at[0][1] + row * own.w, value);
+    store{{ output + 1 if output }}(at[0][1] + row * own.w, value);
 }
 #endfor
 

@@ -31,6 +31,13 @@ def as_numpy(data: Any) -> Array:
 
 def as_array(data: Any, data_type: str) -> Array:
     """An array of exactly that type, with one item for each element."""
+    if (
+        type(data) is np.ndarray
+        and data.dtype == numpy_type(data_type)
+        and data_type not in PACKED_TYPES
+        and data.flags.carray
+    ):
+        return data
     return _converted(_convertible(data, data_type), data_type)
 
 

@@ -5,7 +5,7 @@ brings back only its new rows. The caller still gets new arrays, and may change 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from operator import is_
 
@@ -14,8 +14,16 @@ import numpy as np
 from nnapi._graph.data_types import Array, Shape
 from nnapi._graph.graph import Value
 from nnapi._graph.operators.movement import with_size
+from nnapi._util.cpus import usable_cpus
+from nnapi._util.rounding import ceil_div
+from nnapi._util.threads import ThreadPool
 
-_PIECE_BYTES = 1 << 20  # for one thread
+_LEAST_PIECE_BYTES = 3 << 19  # that are worth a thread
+_MOST_THREADS = 4
+
+
+def new_pool() -> Executor:
+    return ThreadPool(min(usable_cpus(), _MOST_THREADS), "nnapi-mirror")
 
 
 class Mirror:
@@ -31,34 +39,44 @@ class Mirror:
         self._whole = np.empty((count, outer, tensor.shape[axis], inner), tensor.data_type)
         self._valid = self._given = self._whole[:, :, :0]  # the latter is the caller's own copy
         self._given_arrays: list[Array] = []
-        self._copying: list[Future[None]] = []
+        self._jobs: list[Future[bool]] = []
 
     def take(self, arrays: Sequence[Array]) -> None:
         self._valid = self._whole[:, :, : arrays[0].shape[self._axis]]
         for own, array in zip(self._valid, arrays, strict=True):
             own[...] = array.reshape(own.shape)
+        self._given_arrays = []
 
-    def equals(self, arrays: Sequence[Array]) -> bool:
-        """Bit for bit. The arrays have the shape of those that `finish_step` gave."""
-        if not all(map(is_, arrays, self._given_arrays)):
-            return all(map(_same_bits, self._valid, arrays))
-        first, *others = _pieces(self._valid, self._given)
-        jobs = [self._pool.submit(_same_bits, *it) for it in others]
-        return all([_same_bits(*first), *(it.result() for it in jobs)])
+    def may_equal(self, arrays: Sequence[Array]) -> bool:
+        """Of arrays like the last step's. If they are those very ones, `was_current` will tell."""
+        if all(map(is_, arrays, self._given_arrays)):
+            return True
+        self._given_arrays = []
+        return all(map(_same_bits, self._valid, arrays))
 
     def start_step(self, shape: Shape) -> None:
-        """Begin to copy the old rows into new arrays of that shape, while the GPU works."""
+        """While the GPU works, check the last arrays and copy the old rows into new ones."""
+        last = self._given if self._given_arrays else None
         stacked = with_size(self._whole.shape, 2, shape[self._axis])
         # In one of a few sizes: a little more than last time would get new pages at each step.
         size = math.prod(stacked)
         self._given = np.empty(1 << size.bit_length(), self._whole.dtype)[:size].reshape(stacked)
-        pieces = _pieces(self._given[:, :, : self._valid.shape[2]], self._valid)
-        self._copying = [self._pool.submit(np.copyto, *it) for it in pieces]
+        own, new = self._valid, self._given[:, :, : self._valid.shape[2]]
+
+        def carry_over(piece: slice) -> bool:
+            new[piece] = own[piece]
+            return last is None or _same_bits(own[piece], last[piece])
+
+        step = ceil_div(len(own), min(max(own.nbytes // _LEAST_PIECE_BYTES, 1), _MOST_THREADS))
+        starts = range(0, len(own), step)
+        self._jobs = [self._pool.submit(carry_over, slice(at, at + step)) for at in starts]
+
+    def was_current(self) -> bool:
+        """Whether the step began from what the caller gave. If so, the copies are done too."""
+        return all(job.result() for job in self._jobs)
 
     def finish_step(self, rows: Array, positions: Array) -> list[Array]:
-        """The new arrays, from what `caches.new_rows` says that the step wrote."""
-        for job in self._copying:
-            job.result()
+        """The new arrays, from the step's `caches.new_rows`. Ask `was_current` first."""
         old, (count, outer, new, inner) = self._valid.shape[2], self._given.shape
         places = np.arange(outer)[:, None], positions.reshape(outer, -1)
         self._whole[:, :, old:new] = 0
@@ -71,11 +89,6 @@ class Mirror:
         return self._given_arrays
 
 
-def _pieces(a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
-    size = max(_PIECE_BYTES // max(a[0].nbytes, 1), 1)
-    return ((a[at : at + size], b[at : at + size]) for at in range(0, len(a), size))
-
-
 def _same_bits(own: Array, array: Array) -> bool:
-    bits = f"u{own.itemsize}"
-    return np.array_equal(own.view(bits), array.reshape(own.shape).view(bits))
+    words = f"u{math.gcd(own.shape[-1] * own.itemsize, 8)}"
+    return np.array_equal(own.view(words), array.reshape(own.shape).view(words))

@@ -1,6 +1,7 @@
 """A model's declared inputs and outputs, and the checks of what a caller gives for them."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,13 +83,16 @@ def _as_bools(data: Any, data_type: str) -> Array:
 _READERS = {"bool": _as_bools, "bfloat16": _as_widened, "float64": _as_widened}
 
 
+@lru_cache(maxsize=64)  # a decoder has dozens of inputs that are alike
+def _fits(shape: Shape, declared: tuple[int | str | None, ...]) -> bool:
+    pairs = zip(declared, shape, strict=False)
+    return len(shape) == len(declared) and all(
+        it == size or not isinstance(it, int) for it, size in pairs
+    )
+
+
 def check_shape(name: str, shape: Shape, spec: TensorSpec) -> None:
-    if spec.shape is not None and (
-        len(shape) != len(spec.shape)
-        or any(
-            isinstance(it, int) and it != size for it, size in zip(spec.shape, shape, strict=True)
-        )
-    ):
+    if spec.shape is not None and not _fits(shape, spec.shape):
         raise TypeError(f"input {name!r}: expected shape {list(spec.shape)}, got {list(shape)}")
 
 

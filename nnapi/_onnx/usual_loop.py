@@ -11,15 +11,11 @@ from typing import cast
 
 from nnapi._graph.data_types import Array, Shape
 from nnapi._onnx.carry import CACHE_BRANCH, is_cross_attention
-from nnapi._onnx.mirror import Mirror
+from nnapi._onnx.mirror import Mirror, new_pool
 from nnapi._onnx.padding.caches import NEW_POSITIONS, NEW_ROWS
 from nnapi._onnx.stages.runner import Runner, updates_in_place
 from nnapi._onnx.stages.steady import Sizes, Steady, steady_for
 from nnapi._onnx.stages.values import Datum
-from nnapi._util.cpus import usable_cpus
-from nnapi._util.threads import ThreadPool
-
-_MOST_THREADS = 4  # that compare and copy a cache
 
 
 class UsualLoop:
@@ -34,7 +30,7 @@ class UsualLoop:
         self._may_serve = updates_in_place(context)
         self._steady: Steady | None = None
         self._mirror: Mirror | None = None  # of its state
-        self._pool = ThreadPool(min(usable_cpus(), _MOST_THREADS), "nnapi-mirror")
+        self._pool = new_pool()
         self._took: dict[str, Shape] = {}  # the last run's inputs
         self._gave: dict[str, Shape] = {}  # and its cache, by the inputs that it feeds
 
@@ -61,19 +57,18 @@ class UsualLoop:
         steady, self._steady = self._steady, None  # unless it succeeds: a failure spoils padding
         cache = [inputs[name].read() for name in self.runner.carry.values()]
         if steady and steady.shapes() == self._gave and (sizes := steady.next_sizes(inputs)):
-            if not (is_mirrored := self._mirror and self._mirror.equals(cache)):
+            if not (self._mirror and self._mirror.may_equal(cache)):
                 steady.overwrite(inputs)
-        elif (steady := self._steady_for(inputs, steady)) and (sizes := steady.first_sizes(inputs)):
-            steady.adopt(inputs)
-            self._mirror, is_mirrored = self._mirror_for(steady, sizes, cache), False
-        else:
+                if self._mirror:
+                    self._mirror.take(cache)
+            if outputs := self._run(steady, inputs, sizes):
+                return outputs
+        steady = self._steady_for(inputs, steady)
+        if not (steady and (sizes := steady.first_sizes(inputs))):
             return None
-        if self._mirror and not is_mirrored:
-            self._mirror.take(cache)
-        outputs = self._run(steady, inputs, sizes)
-        self._steady = steady
-        specs = self.runner.translator.outputs.items()
-        return {name: outputs[name].astype(it.data_type, copy=False) for name, it in specs}
+        steady.adopt(inputs)
+        self._mirror = self._mirror_of(steady, sizes, cache)
+        return self._run(steady, inputs, sizes)
 
     def _steady_for(self, inputs: Mapping[str, Datum], last: Steady | None) -> Steady | None:
         runner = self.runner
@@ -85,11 +80,11 @@ class UsualLoop:
                 for name, it in inputs.items()
             }
             runner.note_success(runner.root, before)  # which shows it the sizes that change
-        steady = steady_for(runner, runner.start(inputs), last)
+        steady = steady_for(runner, runner.start(inputs, runner.padded_root), last)
         self._may_serve = steady is not None
         return steady
 
-    def _mirror_for(self, steady: Steady, sizes: Sizes, cache: list[Array]) -> Mirror | None:
+    def _mirror_of(self, steady: Steady, sizes: Sizes, cache: list[Array]) -> Mirror | None:
         outputs = steady.stage.graph.outputs
         tensor = outputs[next(iter(self.runner.carry))]
         is_alike = len(sizes.after) == 1 and all(it.dtype == tensor.data_type for it in cache)
@@ -97,15 +92,31 @@ class UsualLoop:
             return None
         [shape] = sizes.after.values()
         [axis] = [at for at, size in enumerate(shape) if size != cache[0].shape[at]]
-        return Mirror(tensor, len(cache), axis, self._pool)
+        mirror = Mirror(tensor, len(cache), axis, self._pool)
+        mirror.take(cache)
+        return mirror
 
-    def _run(self, steady: Steady, inputs: Mapping[str, Datum], sizes: Sizes) -> dict[str, Array]:
+    def _run(
+        self, steady: Steady, inputs: Mapping[str, Datum], sizes: Sizes
+    ) -> dict[str, Array] | None:
+        """None if the caller turns out to have written to the cache, so the device's was stale."""
         if mirror := self._mirror:
             mirror.start_step(*sizes.after.values())
-        results = cast("dict[str, Datum]", steady.run(inputs, sizes))
+        try:
+            results = cast("dict[str, Datum]", steady.run(inputs, sizes))
+        except TypeError:  # an index out of range, which may have come from the stale cache
+            if not mirror or mirror.was_current():
+                raise
+            return None
+        if mirror and not mirror.was_current():
+            return None
         steady.advance(sizes)
         new_rows = [results.pop(it).read() for it in (NEW_ROWS, NEW_POSITIONS) if it in results]
         outputs = self.runner.arrays(results)
-        if not mirror:
-            return outputs | steady.read()
-        return outputs | dict(zip(self.runner.carry, mirror.finish_step(*new_rows), strict=True))
+        if mirror:
+            outputs.update(zip(self.runner.carry, mirror.finish_step(*new_rows), strict=True))
+        else:
+            outputs |= steady.read()
+        self._steady = steady
+        specs = self.runner.translator.outputs.items()
+        return {name: outputs[name].astype(it.data_type, copy=False) for name, it in specs}

@@ -5,7 +5,6 @@ import pytest
 
 import nnapi
 from nnapi._onnx import mirror
-from nnapi._onnx.stages.steady import Steady
 from support.decoders import DECODERS, Loop, assert_close, decoder, graphs_of, steps
 
 
@@ -18,10 +17,10 @@ def on_gpu():
 
 @pytest.fixture
 def uploads(monkeypatch):
-    """An item for each step that sends a cache which the device already had room for."""
-    made, overwrite = [], Steady.overwrite
-    monkeypatch.setattr(Steady, "overwrite", lambda *it: made.append(overwrite(*it)))
-    monkeypatch.setattr(mirror, "_PIECE_BYTES", 1)  # so that threads take part
+    """An item for each time that a whole cache goes to the device."""
+    made, take = [], mirror.Mirror.take
+    monkeypatch.setattr(mirror.Mirror, "take", lambda *it: made.append(take(*it)))
+    monkeypatch.setattr(mirror, "_LEAST_PIECE_BYTES", 1)  # so that several threads take part
     return made
 
 
@@ -38,6 +37,15 @@ def test_the_usual_loop_builds_nothing_for_each_token(load, name):
         assert_close(loop.run(inputs), reference.run(inputs))
         counts.append(len(graphs_of(model._runner) + graphs_of(model._loop.runner)))
     assert counts[3] == counts[-1]
+
+
+def test_the_usual_loop_keeps_its_graph_over_many_prompts_of_one_length(load):
+    model = load("llama-optimum")
+    for _ in range(20):
+        loop = Loop("llama-optimum", model)
+        for inputs in steps(model.inputs, [4, 1, 1]):
+            loop.run(inputs)
+        assert model._loop._steady
 
 
 def test_the_usual_loop_may_change_its_cache(backend_context):
@@ -64,14 +72,13 @@ def test_the_usual_loop_may_change_its_cache(backend_context):
 @pytest.mark.parametrize("name", DECODERS)
 def test_a_gpu_is_sent_no_cache_that_it_has(on_gpu, uploads, name):
     ours, reference = on_gpu(name)
-    kept, counts = [], [4, 1, 1, 1, *([1] if "whisper" in name else [3, 2, 2]), 1, 1]
+    kept, counts = [], [4, *([1] if "whisper" in name else [2]) * 6]
     for step, inputs in enumerate(steps(ours.names, counts)):
         if step == 3:  # equal arrays will do, as after a round trip through PyTorch
             ours.cache = {name: it.copy() for name, it in ours.cache.items()}
         step_both(ours, reference, inputs)
         kept.append((dict(ours.cache), dict(reference.cache)))
-    assert ours._model._loop._mirror
-    assert not uploads
+    assert len(uploads) == 1
     for actual, expected in kept:  # no later step wrote to them
         assert_close(actual, expected)
         assert all(it.flags.c_contiguous and it.flags.writeable for it in actual.values())
@@ -84,7 +91,7 @@ def test_a_gpu_is_sent_a_cache_that_was_changed_in_place(on_gpu, uploads, tensor
         for loop in (ours, reference) if step == 3 else ():
             list(loop.cache.values())[tensor][tensor, tensor, tensor, tensor] = 9
         step_both(ours, reference, inputs)
-    assert len(uploads) == 1
+    assert len(uploads) == 2
 
 
 def test_a_short_row_of_a_batch_gets_its_new_keys_before_the_end(on_gpu, uploads):
@@ -98,4 +105,23 @@ def test_a_short_row_of_a_batch_gets_its_new_keys_before_the_end(on_gpu, uploads
             actual, length = ours.cache[name], 4 + step
             np.testing.assert_allclose(actual[0], expected[0], atol=1e-4)
             np.testing.assert_allclose(actual[1, :, :length], expected[1, :, :length], atol=1e-4)
-    assert not uploads
+    assert len(uploads) == 1
+
+
+def test_a_cache_on_a_gpu_outgrows_its_graph(on_gpu, uploads):
+    ours, reference = on_gpu("llama-dynamo")
+    for inputs in steps(ours.names, [3, *[1] * 300]):
+        step_both(ours, reference, inputs)
+    assert len(uploads) == 2
+
+
+def test_the_new_rows_of_all_layers_take_one_more_launch(on_gpu):
+    ours, _ = on_gpu("llama-genai-4bit")
+    with ours.model.stream() as stream:
+        for inputs in steps(stream.inputs, [5, 1]):
+            ours.run(inputs)
+            stream.run(inputs)
+        runners = (stream._runner, ours.model._loop.runner)
+    entries = [entry for it in runners for entry in it.padded_root.entries]
+    plain, with_rows = (len(it.compiled._executable().plan.launches) for it in entries)
+    assert with_rows <= plain + 1

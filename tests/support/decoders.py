@@ -49,7 +49,7 @@ class Loop:
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         options.add_session_config_entry("session.x64quantprecision", "1")  # or sums may saturate
         self._session = onnxruntime.InferenceSession(source or decoder(name), options)
-        self._name, self._model, self.cache = name, model, {}
+        self._name, self.model, self.cache = name, model, {}
         self.names = [it.name for it in self._session.get_inputs()]
 
     def run(self, inputs):
@@ -61,9 +61,7 @@ class Loop:
         if "use_cache_branch" in taken:
             inputs["use_cache_branch"] = np.array([bool(self.cache)])
         names = [it.name for it in self._session.get_outputs()]
-        arrays = (
-            self._model.run(inputs).values() if self._model else self._session.run(None, inputs)
-        )
+        arrays = self.model.run(inputs).values() if self.model else self._session.run(None, inputs)
         logits, *presents = dict(zip(names, arrays, strict=True)).values()
         self.cache |= {name: it for name, it in zip(empty, presents, strict=True) if it.size}
         return {"logits": logits}

@@ -1,13 +1,15 @@
 """Writes into a stream's caches, which take on the maps around them to save dispatches.
 
 A write computes its updates itself. Neighbouring writes share a dispatch, with one small map too:
-in a decoder, the two rotary embeddings and both caches' new rows.
+in a decoder, the two rotary embeddings and both caches' new rows. So do neighbouring small maps
+into the program's outputs, such as those that also give the host each layer's new rows.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import combinations
+from typing import NamedTuple, TypeGuard
 
 from nnapi._compiler.expression import Instruction, load
 from nnapi._compiler.program import MAX_MAP_INPUTS, MAX_MAP_RANK, Map, Overwrite, Program, Step
@@ -42,8 +44,8 @@ class Overwrites(Step):
 class _Form(NamedTuple):
     """A map, for overwrite.wgsl."""
 
-    output_type: str
-    inputs: tuple[int, ...]  # among the dispatch's buffers
+    output: int  # among the buffers that the dispatch writes
+    inputs: tuple[int, ...]  # among those that it reads
     input_types: tuple[str, ...]  # of those that the expression loads
     instructions: tuple[Instruction, ...]
     literals: tuple[int, ...]
@@ -51,15 +53,21 @@ class _Form(NamedTuple):
 
 
 def with_placed_maps(program: Program, limits: Limits) -> Program:
-    """In place of each `Overwrite`, and of the map that makes its updates if nothing else reads."""
+    """In place of each `Overwrite`, and of the map that makes its updates if nothing else reads.
+
+    A copy of the updates into an output is no obstacle: it computes them again.
+    """
     if not any(isinstance(step, Overwrite) for step in program.steps):
         return program
-    reads = Counter(view.buffer for step in program.steps for view in step.inputs)
-    reads.update(program.outputs.values())
+    outputs = set(program.outputs.values())
+    readers: defaultdict[Buffer, list[Step]] = defaultdict(list)
+    for step in program.steps:
+        for view in step.inputs:
+            readers[view.buffer].append(step)
     makers = {
         step.output.buffer: step
         for step in program.steps
-        if isinstance(step, Map) and step.output.is_whole and reads[step.output.buffer] == 1
+        if isinstance(step, Map) and step.output.is_whole and step.output.buffer not in outputs
         if len(step.inputs) < MAX_MAP_INPUTS and _binds_whole(step, limits)
     }
     replaced: dict[Step, Step | None] = {}
@@ -73,43 +81,58 @@ def with_placed_maps(program: Program, limits: Limits) -> Program:
             row_stride=step.output.strides[1],
             nodes=step.nodes,
         )
-        if (maker := makers.get(step.updates.buffer)) and (both := _computing(placed, maker)):
-            replaced |= {maker: None, step: replace(both, nodes=(*maker.nodes, *step.nodes))}
+        if maker := makers.get(step.updates.buffer):
+            others = [it for it in readers[maker.output.buffer] if it is not step]
+            copies = [it for it in others if _is_copy(it) and it.output.buffer in outputs]
+            fused: dict[Step, Step | None] = {it: _computing(it, maker) for it in copies}
+            fused[step] = _computing(placed, maker)
+            if len(copies) == len(others) and all(fused.values()):
+                replaced |= fused | {maker: None}
     steps = [kept for step in program.steps if (kept := replaced.get(step, step))]
     return replace(program, steps=tuple(steps))
 
 
-def _computing(copy: PlacedMap, maker: Map) -> PlacedMap | None:
+def _is_copy(step: Step) -> TypeGuard[Map]:
+    is_load = isinstance(step, Map) and step.expression.op == "load"
+    return is_load and step.inputs[0].data_type == step.output.data_type
+
+
+def _computing(copy: Map, maker: Map) -> Map | None:
     """Over the copy's indices or, if a reshape forbids that, over the maker's."""
-    updates, rows = copy.inputs
+    updates, *rows = copy.inputs
+    copy = replace(copy, nodes=(*maker.nodes, *copy.nodes))
     if (moved := reindex(maker.inputs, maker.output, updates)) is not None:
         return replace(copy, expression=maker.expression.with_views(moved.__getitem__))
-    if moved := reindex([copy.output, rows], updates, maker.output):
-        return replace(
-            copy, output=moved[copy.output], rows=moved[rows], expression=maker.expression
-        )
-    return None
+    if not (moved := reindex([copy.output, *rows], updates, maker.output)):
+        return None
+    if isinstance(copy, PlacedMap):
+        copy = replace(copy, rows=moved[copy.rows])
+    return replace(copy, output=moved[copy.output], expression=maker.expression)
 
 
 def join_overwrites(program: Program, limits: Limits) -> Program:
-    """Each placed map joins the step before it if it can."""
+    """Each placed map, and each small map into an output, joins the step before it if it can."""
+    if not any(isinstance(step, PlacedMap) for step in program.steps):
+        return program
+    outputs = set(program.outputs.values())
     steps: list[Step] = []
     for step in program.steps:
-        if isinstance(step, PlacedMap):
-            maps = (*_joinable(steps[-1], limits), step) if steps else ()
-            if len(maps) > 1 and _can_share(maps):
-                steps.pop()
-            else:
-                maps = (step,)
-            nodes = tuple([node for it in maps for node in it.nodes])
-            steps.append(Overwrites(output=maps[0].output, maps=maps, nodes=nodes))
+        own = (step,) if isinstance(step, PlacedMap) else _joinable(step, limits)
+        before = _joinable(steps[-1], limits) if steps and step.output.buffer in outputs else ()
+        if before and own and _can_share(before + own):
+            steps[-1] = _joined(before + own)
         else:
-            steps.append(step)
+            steps.append(_joined(own) if isinstance(step, PlacedMap) else step)
     return replace(program, steps=tuple(steps))
 
 
+def _joined(maps: tuple[Map, ...]) -> Overwrites:
+    nodes = tuple([node for it in maps for node in it.nodes])
+    return Overwrites(output=maps[0].output, maps=maps, nodes=nodes)
+
+
 def overwrites(step: Overwrites, limits: Limits) -> Iterator[Step]:
-    buffers = _buffers_read(step.maps)
+    written, buffers = _buffers_written(step.maps), _buffers_read(step.maps)
     forms, workgroups = [], 0
     words: dict[str, list[int]] = {"maps": [], "starts": [], "axes": [], "literals": []}
     rank = 0
@@ -125,7 +148,7 @@ def overwrites(step: Overwrites, limits: Limits) -> Iterator[Step]:
         workgroups += workgroups_for(each.output.size)
         forms.append(
             _Form(
-                each.output.data_type,
+                written.index(each.output.buffer),
                 tuple([buffers.index(view.buffer) for view in each.inputs]),
                 tuple([view.data_type for view in each.inputs[: -1 if stride else None]]),
                 instructions,
@@ -133,12 +156,14 @@ def overwrites(step: Overwrites, limits: Limits) -> Iterator[Step]:
                 bool(stride),
             )
         )
-    output, *others = (_whole(each.output.buffer) for each in step.maps)
+    output, *others = map(_whole, written)
     reads = {f"output{number}": view for number, view in enumerate(others, 2)}
     reads |= {f"input{number}": _whole(buffer) for number, buffer in enumerate(buffers)}
-    types = tuple([buffer.data_type for buffer in buffers])
+    output_types, types = (tuple([it.data_type for it in each]) for each in (written, buffers))
     yield Dispatch(
-        shader=shader("overwrite", maps=tuple(forms), buffer_types=types),
+        shader=shader(
+            "overwrite", maps=tuple(forms), output_types=output_types, buffer_types=types
+        ),
         output=output,
         reads=reads,
         parameters={name: values for name, values in words.items() if values},
@@ -155,12 +180,24 @@ def _joinable(step: Step, limits: Limits) -> tuple[Map, ...]:
 
 
 def _can_share(maps: Sequence[Map]) -> bool:
-    written, read = {each.output.buffer for each in maps}, _buffers_read(maps)
+    written, read = _buffers_written(maps), _buffers_read(maps)
     return (
-        written.isdisjoint(read)
-        and len(written) == len(maps) < MAX_BINDINGS - len(read)
+        set(written).isdisjoint(read)
+        and len(written) + len(read) < MAX_BINDINGS
         and sum(max(each.output.rank, 1) for each in maps) <= MAX_MAP_RANK
+        and all(_are_apart(*pair) for pair in combinations(maps, 2))
     )
+
+
+def _are_apart(first: Map, second: Map) -> bool:
+    if first.output.buffer is not second.output.buffer:
+        return True
+    is_placed = isinstance(first, PlacedMap) or isinstance(second, PlacedMap)
+    return not is_placed and first.output.span.stop <= second.output.span.start
+
+
+def _buffers_written(maps: Sequence[Map]) -> list[Buffer]:
+    return list(dict.fromkeys(each.output.buffer for each in maps))
 
 
 def _buffers_read(maps: Sequence[Map]) -> list[Buffer]:

@@ -101,9 +101,9 @@ class Runner:
                 self._single[shapes] = entry
         return self.arrays(results)
 
-    def start(self, inputs: Mapping[str, Datum]) -> Start:
+    def start(self, inputs: Mapping[str, Datum], root: Segment | None = None) -> Start:
         """How a run on these inputs begins. Ask once for each run."""
-        root = self._root_for(tuple([it.shape for it in inputs.values()]))
+        root = root or self._root_for(tuple([it.shape for it in inputs.values()]))
         try:
             return Start(root, *self.entry(root, inputs))
         except MisfitError as error:
