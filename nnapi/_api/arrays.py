@@ -1,7 +1,7 @@
 """Callers' data, as the C-contiguous arrays that backends take."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -31,14 +31,15 @@ def as_numpy(data: Any) -> Array:
 
 def as_array(data: Any, data_type: str) -> Array:
     """An array of exactly that type, with one item for each element."""
-    if (
-        type(data) is np.ndarray
-        and data.dtype == numpy_type(data_type)
-        and data_type not in PACKED_TYPES
-        and data.flags.carray
-    ):
+    if _is_ready(data, data_type):
         return data
     return _converted(_convertible(data, data_type), data_type)
+
+
+def _is_ready(data: Any, data_type: str) -> TypeGuard[Array]:
+    """The usual case, for which a decoder's dozens of inputs make a short way worth having."""
+    is_plain = type(data) is np.ndarray and data_type not in PACKED_TYPES
+    return is_plain and data.dtype == data_type and data.flags.carray
 
 
 def _convertible(data: Any, data_type: str) -> Array:
@@ -94,6 +95,8 @@ def _from_numbers(numbers: Any, data_type: str) -> Array:
 
 def as_input(name: str, data: Any, expected: Value) -> Array:
     """The stored array for a graph's input: one of exactly its shape, or 4-bit data's bytes."""
+    if _is_ready(data, expected.data_type) and data.shape == expected.shape:
+        return data
     try:
         if expected.data_type in PACKED_TYPES and _is_bytes(data, expected):
             return _from_bytes(data, expected)

@@ -18,8 +18,9 @@ from nnapi._util.cpus import usable_cpus
 from nnapi._util.rounding import ceil_div
 from nnapi._util.threads import ThreadPool
 
-_LEAST_PIECE_BYTES = 3 << 19  # that are worth a thread
-_MOST_THREADS = 4
+# Each thread slows the one that drives the GPU a little, so n of them need n * n times this.
+_BYTES_FOR_ONE_THREAD = 5 << 17
+_MOST_THREADS = 8
 
 
 def new_pool() -> Executor:
@@ -67,7 +68,8 @@ class Mirror:
             new[piece] = own[piece]
             return last is None or _same_bits(own[piece], last[piece])
 
-        step = ceil_div(len(own), min(max(own.nbytes // _LEAST_PIECE_BYTES, 1), _MOST_THREADS))
+        threads = min(max(math.isqrt(own.nbytes // _BYTES_FOR_ONE_THREAD), 1), _MOST_THREADS)
+        step = ceil_div(len(own), threads)
         starts = range(0, len(own), step)
         self._jobs = [self._pool.submit(carry_over, slice(at, at + step)) for at in starts]
 

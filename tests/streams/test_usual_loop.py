@@ -20,7 +20,7 @@ def uploads(monkeypatch):
     """An item for each time that a whole cache goes to the device."""
     made, take = [], mirror.Mirror.take
     monkeypatch.setattr(mirror.Mirror, "take", lambda *it: made.append(take(*it)))
-    monkeypatch.setattr(mirror, "_LEAST_PIECE_BYTES", 1)  # so that several threads take part
+    monkeypatch.setattr(mirror, "_BYTES_FOR_ONE_THREAD", 1)  # so that several threads take part
     return made
 
 

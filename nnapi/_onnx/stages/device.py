@@ -17,7 +17,7 @@ from nnapi._graph.data_types import Array, Shape, cropped, numpy_type
 from nnapi._graph.graph import Value
 from nnapi._onnx.emitter import along
 from nnapi._onnx.padding.caches import WITH_ROOM
-from nnapi._onnx.sizes import Polynomial, Size, evaluated
+from nnapi._onnx.sizes import Polynomial, Size, evaluated, varies
 from nnapi._onnx.stages.stage import Output, Result, Stage, Weight
 from nnapi._onnx.stages.values import Datum, RunValue, Values, Varying, padded
 from nnapi._onnx.tensor import Tensor, TensorSequence
@@ -163,11 +163,10 @@ class StageRun:
         for bound, shape in self._stage.bounds:
             if is_before == (bound.tensor in self._values or bound.tensor in self._stage.tables):
                 indices = self._datum(bound.tensor).read()
-                if self._atoms:
-                    bound, indices = (
-                        replace(bound, sizes=self._evaluated(bound.sizes)),
-                        cropped(indices, self._evaluated(shape)),
-                    )
+                if varies(*bound.sizes):
+                    bound = replace(bound, sizes=self._evaluated(bound.sizes))
+                if varies(*shape):
+                    indices = cropped(indices, self._evaluated(shape))
                 bound.check(indices)
 
     def _evaluated(self, sizes: Sequence[int]) -> tuple[int, ...]:
