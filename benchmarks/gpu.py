@@ -25,7 +25,7 @@ import onnx
 import onnxruntime as ort
 from decoders import DECODERS, decoder
 from models import Network, minilm, write_model
-from quantized import MAKERS
+from quantized import MAKERS, float16
 from rich.console import Console
 from rich.table import Table
 
@@ -33,6 +33,7 @@ import nnapi
 
 # Each narrow form's maker, and its tolerance. Quantizing activations magnifies any rounding.
 FORMS = {"int8": ("dynamic", 5e-2), "4bit": ("4bit", 1e-4), "float16": ("float16", 1e-2)}
+HALF = "half"  # the float16 form, with its input and output in float16 too
 CASES = {
     "resnet50x1": ("resnet50", 1),
     "resnet50x32": ("resnet50", 32),
@@ -41,6 +42,7 @@ CASES = {
     "minilmx32": ("minilm", 32),
     **{f"minilm-{form}x{batch}": (f"minilm-{form}", batch) for form in FORMS for batch in (1, 32)},
     "resnet50-float16x32": ("resnet50-float16", 32),
+    "resnet50-halfx32": ("resnet50-half", 32),
     "bertx32": ("bert", 32),
     "bert-float16x32": ("bert-float16", 32),
     "llama-prompt": ("llama-float16", 1),
@@ -63,7 +65,8 @@ def write_form(model, folder):
         onnx.save(minilm(Network(folded=True, size=0), layers=12, width=768), path)
     if not form:
         return path
-    MAKERS[FORMS[form][0]](path, path.with_stem(model))
+    make = partial(float16, keep_io_types=False) if form == HALF else MAKERS[FORMS[form][0]]
+    make(path, path.with_stem(model))
     return path.with_stem(model)
 
 
@@ -79,7 +82,8 @@ def inputs_for(model, batch):
             **{f"past_key_values.{layer}.{kind}": empty for layer, kind in caches},
         }
     if not model.startswith(("minilm", "bert")):
-        return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
+        image = random.standard_normal((batch, 3, 224, 224), np.float32)
+        return {"image": image.astype(np.float16) if model.endswith(HALF) else image}
     lengths = random.integers(TOKENS // 2, TOKENS, (batch, 1))
     return {
         "input_ids": random.integers(0, 30522, (batch, TOKENS)),
@@ -214,7 +218,7 @@ def median_ms(run, seconds):
 
 def measure(engine, model, batch, path, expected, seconds):
     inputs, form = inputs_for(model, batch), model.partition("-")[2]
-    tolerance = FORMS[form][1] if form else TOLERANCE
+    tolerance = FORMS["float16" if form == HALF else form][1] if form else TOLERANCE
     if not engine.startswith("nnapi"):
         tolerance *= 10  # the provider sums in float16; the table gives each engine's error
     try:

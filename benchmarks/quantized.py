@@ -76,10 +76,10 @@ def optimised(source, target, float16=False):
     model.save_model_to_file(str(target))
 
 
-def float16(source, target):
+def float16(source, target, keep_io_types=True):
     """Without the optimiser's fusions, as the hub's `model_fp16.onnx` files are."""
     model = OnnxModel(onnx.load(source))
-    model.convert_float_to_float16(keep_io_types=True)
+    model.convert_float_to_float16(keep_io_types=keep_io_types)
     model.save_model_to_file(str(target))
 
 
