@@ -2,9 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, wait
-from contextlib import suppress
 from mmap import PAGESIZE
 from threading import get_ident
 
@@ -25,7 +24,7 @@ class HostCopy:
     """
 
     def __init__(self, pool: Executor, threads: int, arrays: Iterable[Array]) -> None:
-        self._pieces: deque[tuple[Array, Array]] = deque()
+        self._pieces: deque[tuple[Array, Array, list[None]]] = deque()  # with its pair's tally
         self._pool = pool
         self._has_started = False
         shared = sum(it.nbytes for it in arrays if it.nbytes >= _BYTES_WORTH_SHARING)
@@ -35,23 +34,40 @@ class HostCopy:
 
     def run(self, pairs: Iterable[tuple[Array, Array]]) -> None:
         """Each pair is a target and a source, as flat arrays of bytes."""
-        try:
-            for target, source in pairs:
-                for start in range(0, len(source), self._piece_bytes):
-                    part = slice(start, start + self._piece_bytes)
-                    self._pieces.append((target[part], source[part]))
-            gone = sum(helper.done() for helper in self._helpers)
-            self._has_started = True
-            self._helpers += [self._pool.submit(self._copy_pieces) for _ in range(gone)]
-            self._copy_pieces()
-        finally:
-            self.close()  # the memory must stay mapped until the helpers end
+        for target, source in pairs:
+            self._add(target, source, self._piece_bytes)
+        self._start()
+        self._copy_pieces()
+
+    def in_order(self, pairs: Iterable[tuple[Array, Array]]) -> Iterator[None]:
+        """As `run`, but all threads take one pair after another, and it yields as each is whole."""
+        threads = len(self._helpers) + 1
+        tallies = [self._add(to, it, ceil_div(len(it), threads)) for to, it in pairs]
+        self._start()
+        for unfinished in tallies:
+            while unfinished:
+                if not self._copy_piece():
+                    time.sleep(0)  # a helper has the last piece, and needs the GIL to say so
+            yield
 
     def close(self) -> None:
+        """Wait for the helpers. Until then a copy is not whole, and its memory must stay mapped."""
         if self._helpers:
             self._has_started = True
             wait([helper for helper in self._helpers if not helper.cancel()])
             self._helpers = []
+
+    def _add(self, target: Array, source: Array, piece_bytes: int) -> list[None]:
+        """Gives a list with an item for each piece that is not yet copied."""
+        parts = [slice(at, at + piece_bytes) for at in range(0, len(source), piece_bytes)]
+        unfinished = [None] * len(parts)
+        self._pieces += [(target[it], source[it], unfinished) for it in parts]
+        return unfinished
+
+    def _start(self) -> None:
+        gone = sum(helper.done() for helper in self._helpers)
+        self._has_started = True
+        self._helpers += [self._pool.submit(self._copy_pieces) for _ in range(gone)]
 
     def _stand_by(self, owner: int) -> None:
         deadline = time.perf_counter() + _STANDBY_SECONDS
@@ -63,7 +79,14 @@ class HostCopy:
         self._copy_pieces()
 
     def _copy_pieces(self) -> None:
-        with suppress(IndexError):  # none is left
-            while True:
-                target, source = self._pieces.popleft()
-                target[:] = source
+        while self._copy_piece():
+            pass
+
+    def _copy_piece(self) -> bool:
+        try:
+            target, source, unfinished = self._pieces.popleft()
+        except IndexError:
+            return False
+        target[:] = source
+        unfinished.pop()
+        return True

@@ -179,19 +179,26 @@ class Device:
 
     def transfer(self, mapper: Mapper, arrays: Mapping[int, Array]) -> None:
         """Between a staging buffer, once the GPU has finished with it, and arrays by offset."""
-        is_download = mapper.buffer.usage == DOWNLOAD
-        threads = _THREADS if is_download else _UPLOAD_THREADS
-        with closing(HostCopy(self._copiers, threads, arrays.values())) as copy:
-            try:
-                self.request_mapping(mapper)
-                self._wait_for(mapper)
-                memory, pairs = mapper.memory(), []
+        usage = mapper.buffer.usage
+        try:
+            with self.host_copy(arrays.values(), usage) as copy:
+                memory, pairs = self.mapped(mapper), []
                 for offset, array in arrays.items():
                     host, staged = bytes_of(array), memory[offset : offset + array.nbytes]
-                    pairs.append((host, staged) if is_download else (staged, host))
+                    pairs.append((host, staged) if usage == DOWNLOAD else (staged, host))
                 copy.run(pairs)
-            finally:
-                self.unmap(mapper)
+        finally:
+            self.unmap(mapper)
+
+    def host_copy(self, arrays: Iterable[Array], usage: int) -> closing[HostCopy]:
+        threads = _THREADS if usage == DOWNLOAD else _UPLOAD_THREADS
+        return closing(HostCopy(self._copiers, threads, arrays))
+
+    def mapped(self, mapper: Mapper) -> Array:
+        """Its bytes, once the GPU has finished with them, and until `unmap`."""
+        self.request_mapping(mapper)
+        self._wait_for(mapper)
+        return mapper.memory()
 
     def touch(self, arrays: Iterable[Array]) -> None:
         """Give new arrays their pages, a large one on several threads."""

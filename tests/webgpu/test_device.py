@@ -7,6 +7,7 @@ import pytest
 import wgpu
 
 import nnapi
+from nnapi.backends.webgpu import _device
 from nnapi.backends.webgpu._native import WgpuDriver
 from support.graphs import affine, shared_tensor
 from support.webgpu import backend_of, build, normal, plain_device
@@ -55,11 +56,15 @@ def test_a_run_is_one_submit_and_makes_nothing(gpu):
     assert changes(gpu, lambda: gpu.dispatch(graph, {"x": x}, {"y": y})) == {"submits": 1}
 
 
-def test_a_large_input_is_submitted_ahead_of_its_run(gpu):
-    graph, _ = build(gpu, lambda b, x: b.neg(x), x := np.ones((1024, 1024), np.float32))
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_large_input_goes_in_parcels_ahead_of_its_run(gpu, monkeypatch, threads):
+    monkeypatch.setattr(_device, "_UPLOAD_THREADS", threads)
+    large = np.random.default_rng(0).integers(0, 200, (8 << 20) + 3, np.uint8)
+    graph, inputs = build(gpu, lambda b, x, y: b.cast(x, "int32") + y, large, np.ones(1, np.int32))
     for step in range(5):  # from the third on, runs are encoded ahead
-        np.testing.assert_array_equal(gpu.compute(graph, {"x0": x + step})["y"], -x - step)
-    assert changes(gpu, lambda: gpu.compute(graph, {"x0": x})) == {"submits": 2}
+        given = {"x0": large + step, "x1": inputs["x1"] * step}
+        np.testing.assert_array_equal(gpu.compute(graph, given)["y"], given["x0"] + given["x1"])
+    assert changes(gpu, lambda: gpu.compute(graph, inputs)) == {"submits": 3 + 1}
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (512, 1024)], ids=["copied", "bound"])
