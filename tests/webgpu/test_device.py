@@ -19,6 +19,12 @@ def counters(context):
     return backend_of(context).counters()
 
 
+def live_objects():
+    """Without the size of wgpu's pool of free ids, which depends on the tests before."""
+    report = wgpu.diagnostics.wgpu_native_counts.get_dict()
+    return {kind: it["count"] for kind, it in report.items()}
+
+
 def changes(context, work):
     gc.collect()
     before = counters(context)
@@ -85,19 +91,19 @@ def test_dispatch_follows_whichever_tensors_it_is_given(gpu, shape):
 def test_the_command_buffer_left_over_changes_no_tensor_and_is_freed(gpu, ending):
     shape = (512, 1024)  # large enough to be bound in place
     gc.collect()
-    before = wgpu.diagnostics.wgpu_native_counts.get_dict()["CommandBuffer"]
+    before = live_objects()["CommandBuffer"]
     with affine(gpu, shape) as graph, shared_tensor(gpu, shape) as y:
         x = shared_tensor(gpu, shape)
         for _ in range(5):
             gpu.dispatch(graph, {"x": x}, {"y": y})
-        assert wgpu.diagnostics.wgpu_native_counts.get_dict()["CommandBuffer"] != before
+        assert live_objects()["CommandBuffer"] != before
         gpu.write_tensor(y, np.full(shape, 7, np.float32))
         if ending == "rebinding":
             gpu.dispatch(graph, {"x": y}, {"y": x})
         else:
             (graph if "graph" in ending else x).destroy()
         assert (gpu.read_tensor(y) == 7).all()
-        assert wgpu.diagnostics.wgpu_native_counts.get_dict()["CommandBuffer"] == before
+        assert live_objects()["CommandBuffer"] == before
 
 
 def test_a_software_adapter_gets_a_long_run_in_pieces(monkeypatch):
@@ -149,9 +155,10 @@ def test_cycles_leave_nothing_behind(gpu, runs):
             gpu.read_tensor(y)
 
     cycles()
-    objects = wgpu.diagnostics.wgpu_native_counts.get_dict()
+    gc.collect()
+    objects = live_objects()
     assert set(changes(gpu, cycles)) == {"submits"}
-    assert wgpu.diagnostics.wgpu_native_counts.get_dict() == objects
+    assert live_objects() == objects
 
 
 def test_a_pooled_buffer_comes_back_as_zeros(gpu):
