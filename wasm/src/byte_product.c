@@ -75,6 +75,7 @@ NOINLINE Panels decode_sevens(const Weights *weights, i32 lowest, Region region,
                               float *scratch) {
   u32 stride = region.depth * PANEL_WIDTH;
   totals->outliers_end = totals->outliers;
+  fetch_words(weights, region, region.start, region.start + region.depth);
   Ints ones = hoisted_ints(0x01010101);
   ROLLED
   for (u32 column = 0; column < region.columns; column += LANES) {

@@ -20,6 +20,7 @@ INLINE float *find_decoded(Cover words, u32 column, float *scratch) {
 INLINE Panels decode_floats(const Weights *shared, Region region, float *scratch, u32 bits) {
   const Weights weights = *shared;
   Cover words = cover(region, 32 / bits, scratch);
+  fetch_words(&weights, region, words.first, words.end);
   u32 block = words.first / weights.block_words;
   ROLLED
   for (u32 column = 0; column < region.columns; column += LANES) {
@@ -60,6 +61,7 @@ INLINE void widen_words(const i32 *from, float *to, u32 words, Floats (*widen)(I
 static Panels decode_halves(const Weights *weights, Region region, float *scratch) {
   enum { STEP = 2 };  // words
   Cover words = cover(region, 2, scratch);
+  fetch_words(weights, region, words.first, words.end);
   ROLLED
   for (u32 column = 0; column < region.columns; column += PANEL_WIDTH) {
     const i32 *from = find_words(weights, region.column + column) + words.first * PANEL_WIDTH;
@@ -94,6 +96,7 @@ Panels decode_float_panels(const Weights *weights, Region region, float *scratch
 
 Panels decode_pair_panels(const Weights *weights, Region region, float *scratch) {
   Cover words = cover(region, 2, scratch);
+  fetch_words(weights, region, words.first, words.end);
   ROLLED
   for (u32 column = 0; column < region.columns; column += LANES) {
     const i32 *from = find_words(weights, region.column + column) + words.first * PANEL_WIDTH;

@@ -65,6 +65,18 @@ typedef struct {
   u32 start, depth;
 } Region;
 
+// WASM has no prefetch. A loop of nothing but loads keeps many cache lines on their way at once,
+// where one that also decodes them would wait for a few at a time.
+INLINE void fetch_words(const Weights *weights, Region region, u32 first, u32 end) {
+  enum { LINE_WORDS = 16 };
+  ROLLED
+  for (u32 column = 0; column < region.columns; column += PANEL_WIDTH) {
+    const volatile i32 *words = find_words(weights, region.column + column);
+    ROLLED
+    for (u32 at = first * PANEL_WIDTH; at < end * PANEL_WIDTH; at += LINE_WORDS) (void)words[at];
+  }
+}
+
 enum { DECODED_WORDS = 43008, DECODED_MARGIN = 32 };
 
 // Decode into `scratch`, which needs `columns * (depth + DECODED_MARGIN)` words. Only the region
