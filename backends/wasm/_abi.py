@@ -22,6 +22,9 @@ TILES_PER_SWEEP = 32
 MAX_DEEP_BLOCK_COLUMNS = 64
 DECODED_WORDS = 43008
 DECODED_MARGIN = 32
+GROUP_WORDS = 4
+MIDDLE_SEVEN = 64
+MOST_GROUP_WEIGHT = 254
 RANGE_CHUNK = 4096
 RUN_LENGTH = 32
 RUN_SIZE = 10
@@ -163,6 +166,7 @@ class Product(NamedTuple):
 class ByteProduct(NamedTuple):
     product: Product
     lowest: int
+    in_groups: int
 
 
 class Depthwise(NamedTuple):

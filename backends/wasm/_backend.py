@@ -1,6 +1,7 @@
 """Chooses a binary, and keeps a context's tensors and graphs in its memory."""
 
 import os
+import platform
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,6 +28,9 @@ from nnapi.backends.wasm._executable import WasmExecutable, WasmTensor
 from nnapi.backends.wasm._planner import plan_graph
 from nnapi.backends.wasm._runtime import Runtime
 from nnapi.backends.wasm._weights import WeightStore
+
+# On x86, wasmtime has no one instruction for a dot product of bytes, as other engines may.
+_GROUPS_BYTES = platform.machine().lower() in ("x86_64", "amd64")
 
 
 class WasmBackend:
@@ -86,7 +90,7 @@ class WasmBackend:
         del storage.array
 
     def compile(self, graph: Graph) -> WasmExecutable:
-        plan = plan_graph(graph, self._runner.guard_bytes)
+        plan = plan_graph(graph, self._runner.guard_bytes, groups_bytes=_GROUPS_BYTES)
         return self._runner(plan, self._runtime, self._weights)
 
     def close(self) -> None:

@@ -37,8 +37,11 @@ _MOST_COMMANDS_A_JOB = 1 << 16  # so that a step that would run for years still 
 _Word = tuple[int | str, int]
 
 
-def plan_graph(graph: Graph, guard_bytes: int = 0) -> Plan:
-    """Leaves `guard_bytes` unused on both sides of every tensor in the arena."""
+def plan_graph(graph: Graph, guard_bytes: int = 0, *, groups_bytes: bool = False) -> Plan:
+    """Leaves `guard_bytes` unused on both sides of every tensor in the arena.
+
+    `groups_bytes` is for an engine that gains from byte_groups.h. It changes no result.
+    """
     program = compile_graph(graph, takes)
     places = _Places(program, guard_bytes)
     image = _Image(places)
@@ -48,7 +51,7 @@ def plan_graph(graph: Graph, guard_bytes: int = 0) -> Plan:
     for step in program.steps:
         places.begin_step()
         first = len(times)
-        kernel, jobs = encode_step(step)
+        kernel, jobs = encode_step(step, groups_bytes)
         for command, nanoseconds in itertools.chain.from_iterable(map(_commands, jobs)):
             commands += image.flatten(command)
             times.append(nanoseconds)

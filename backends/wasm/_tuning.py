@@ -22,6 +22,7 @@ NARROWEST_BLOCK = 32  # columns
 ROUNDED_BLOCK = 64  # columns
 FEWEST_DECODING_ITEMS = 12  # with narrow weights; more share better, but decode more often
 MOST_OUTLIERS = 0.005  # the share of 8-bit weights that may lie outside 7 bits, for byte products
+MOST_HEAVY_HALVES = 0.02  # the share of sums that 16 bits may be too few for, to sum in groups
 SHALLOWEST_BYTE_PRODUCT = 32  # shallower ones spend more on their zero points than they gain
 DEEPEST_ROW = 1 << 14  # for kernels that sum it in one pass
 FEWEST_CHANNELS_IN_PLACE = 16  # with fewer, a convolution copies its patches

@@ -5,43 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.wasm import CHANNELS_LAST, Case, endings, finish
-
-byte_types = st.sampled_from(["uint8", "int8"])
-# Whether the input is quantized from float32, and the type of the output or what else ends it.
-forms = st.tuples(byte_types, st.booleans(), byte_types, st.one_of(byte_types, endings))
-
-
-def scalar(case, rank, value, data_type="float32"):
-    return case.given(np.full([1] * rank, value, data_type), constant=True)
-
-
-def operands(case, x_shape, w_shape, form, w_codes=None):
-    """Scales are powers of two, so that the oracle's result is the only right one."""
-    x_type, is_float, w_type, _ = form
-    builder, rank = case.builder, len(x_shape)
-    x_coding = scalar(case, rank, 0.25), case.codes([1] * rank, x_type, constant=True)
-    if is_float:
-        x = case.given(case.integers(-600, 600, x_shape).astype(np.float32) / 8)
-        codes = builder.quantize_linear(x, *x_coding)
-    else:
-        codes = case.codes(x_shape, x_type)
-    by_column = [*[1] * (len(w_shape) - 1), w_shape[-1]]
-    w = builder.dequantize_linear(
-        case.codes(w_shape, w_type, constant=True) if w_codes is None else w_codes,
-        case.given(np.float32(2.0 ** case.integers(-9, -6, by_column)), constant=True),
-        case.codes(by_column, w_type, constant=True),
-    )
-    return builder.dequantize_linear(codes, *x_coding), w
-
-
-def check(case, y, form, kernel):
-    ending, rank = form[3], len(y.shape)
-    if ending in ("uint8", "int8"):
-        y = case.builder.quantize_linear(y, scalar(case, rank, 2), scalar(case, rank, 33, ending))
-        case.check(y, kernel)
-    else:
-        case.check(finish(case, y, ending), kernel, rtol=2e-6, atol=1e-3 if ending else 0)
+from support.wasm import CHANNELS_LAST, Case
+from support.wasm_integers import check, forms, operands, scalar
 
 
 @settings(max_examples=24)
@@ -55,26 +20,6 @@ def test_matmul(wasm_context, rows, depth, columns, form):
     case = Case(wasm_context)
     x, w = operands(case, (rows, depth), (depth, columns), form)
     check(case, x @ w, form, "matvec_integer" if rows == 1 else "matmul_integer")
-
-
-@settings(max_examples=16)
-@given(
-    rows=st.sampled_from([2, 4, 8, 171]),
-    depth=st.sampled_from([32, 37, 50, 1283]),
-    columns=st.sampled_from([3, 24, 70]),
-    lowest=st.sampled_from([0, 64, 128]),
-    form=forms,
-)
-def test_weights_that_fit_seven_bits_but_for_outliers(
-    wasm_context, rows, depth, columns, lowest, form
-):
-    case, limits = Case(wasm_context), np.iinfo(form[2])
-    codes = limits.min + lowest + case.integers(0, 128, (depth, columns))
-    outliers = case.integers(0, codes.size, codes.size // 500)
-    codes.flat[outliers] = case.integers(limits.min, limits.max + 1, outliers.shape)
-    w_codes = case.given(codes.astype(form[2]), constant=True)
-    x, w = operands(case, (rows, depth), (depth, columns), form, w_codes)
-    check(case, x @ w, form, "matmul_bytes_integer")
 
 
 @pytest.mark.parametrize("rows", [1, 6])
@@ -162,13 +107,3 @@ def test_quantizing_rounds_to_even_saturates_and_takes_nan_as_zero(case, data_ty
     results = case.context.compute(case.builder.build({"a": in_product, "b": in_map}), case.inputs)
     np.testing.assert_array_equal(results["a"], expected - 3)
     np.testing.assert_array_equal(results["b"], expected)
-
-
-def test_more_outliers_in_one_block_than_are_noted_at_a_time(wasm_context):
-    case, form = Case(wasm_context), ("uint8", True, "int8", "uint8")
-    limits = np.iinfo(form[2])
-    codes = limits.min + 64 + case.integers(0, 128, (320, 1536))
-    codes[:, 5:7] = limits.max
-    w_codes = case.given(codes.astype(form[2]), constant=True)
-    x, w = operands(case, (7, 320), (320, 1536), form, w_codes)
-    check(case, x @ w, form, "matmul_bytes_integer")

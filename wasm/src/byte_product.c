@@ -8,11 +8,12 @@
 //                                         - za * sum(seven) + (lowest - zero point) * sum(a - za)
 //
 // That is exact for any weights. The other binaries take the same arguments to `multiply_pairs`.
-#include "sweep.h"
+#include "byte_groups.h"
 
 typedef struct {
   Product product;  // of a plain matrix, with blocks of at most MAX_DEEP_BLOCK_COLUMNS
   i32 lowest;
+  u32 in_groups;  // see byte_groups.h; the depth is then whole groups
 } ByteProduct;
 
 #ifdef __wasm_relaxed_simd__
@@ -56,17 +57,21 @@ NOINLINE void add_outliers_to_tile(Totals *totals, u32 top, u32 rows) {
   for (; rows; rows--, top++) add_outliers(totals, top, 1);
 }
 
-// `bits` has one for each of the bytes at `codes`, which are one word of some columns.
-NOINLINE void note_outliers(Totals *totals, const i8 *codes, u32 bits, i32 lowest, u32 word,
-                            u32 column) {
-  if (totals->outliers_end + VECTOR_BYTES > totals->outliers + MAX_OUTLIERS) {
+INLINE void note_outlier(Totals *totals, Outlier outlier) {
+  if (totals->outliers_end == totals->outliers + MAX_OUTLIERS) {
     add_outliers_to_tile(totals, 0, totals->rows);
     totals->outliers_end = totals->outliers;
   }
+  *totals->outliers_end++ = outlier;
+}
+
+// `bits` has one for each of the bytes at `codes`, which are one word of some columns.
+NOINLINE void note_outliers(Totals *totals, const i8 *codes, u32 bits, i32 lowest, u32 word,
+                            u32 column) {
   for (; bits; bits &= bits - 1) {
     u32 byte = __builtin_ctz(bits);
     i32 above = codes[byte] - lowest, rest = above < 0 ? above : above - 127;
-    *totals->outliers_end++ = (Outlier){4 * word + byte % 4, column + byte / 4, rest};
+    note_outlier(totals, (Outlier){4 * word + byte % 4, column + byte / 4, rest});
   }
 }
 
@@ -102,20 +107,58 @@ NOINLINE Panels decode_sevens(const Weights *weights, i32 lowest, Region region,
   return (Panels){scratch - region.start * PANEL_WIDTH, stride};
 }
 
-INLINE void finish_rows(const Product *self, i32 lowest, Block block, u32 top, Totals *totals) {
+// Makes outliers of the weights that would take a half of a column over its limit.
+NOINLINE void lighten_halves(Totals *totals, i8 *sevens, u32 halves, u32 word, u32 first_column) {
+  for (; halves; halves &= halves - 1) {
+    u32 half = __builtin_ctz(halves), column = first_column + half / 2;
+    i32 room = MOST_GROUP_WEIGHT;
+    ROLLED
+    for (u32 i = 0; i < 2 * GROUP_WORDS; i++) {
+      i8 *seven = sevens + i / 2 * 4 * PANEL_WIDTH + 2 * half + i % 2;
+      i32 rest = *seven - MIDDLE_SEVEN;
+      if (__builtin_abs(rest) <= room) {
+        room -= __builtin_abs(rest);
+        continue;
+      }
+      *seven = MIDDLE_SEVEN;
+      totals->of_sevens[column] -= rest;
+      note_outlier(totals, (Outlier){4 * (word + i / 2) + half % 2 * 2 + i % 2, column, rest});
+    }
+  }
+}
+
+NOINLINE void lighten_groups(Totals *totals, Region region, float *decoded) {
+  ROLLED
+  for (u32 column = 0; column < region.columns; column += LANES) {
+    float *group =
+        decoded + column / PANEL_WIDTH * PANEL_WIDTH * region.depth + column % PANEL_WIDTH;
+    ROLLED
+    for (u32 word = 0; word != region.depth;
+         word += GROUP_WORDS, group += GROUP_WORDS * PANEL_WIDTH) {
+      u32 halves = find_heavy_halves(group);
+      if (halves) lighten_halves(totals, (i8 *)group, halves, region.start + word, column);
+    }
+  }
+}
+
+// The products were with `seven - middle`.
+INLINE void finish_rows(const Product *self, i32 lowest, i32 middle, Block block, u32 top,
+                        Totals *totals) {
   alignas(64) float scales[WIDTH];
   alignas(64) i32 factors[WIDTH], offsets[WIDTH];
   Rescaler rescaler = block_rescaler(self, block, scales);
   u32 first_column = block_offset(self->b_strides, block, 0);
   ROLLED
   for (u32 i = 0; i < block.columns; i += LANES) {
-    store_ints(factors + i,
-               lowest - load_zero_points(&self->b, first_block(&self->b, first_column + i)));
-    store_ints(offsets + i, load_ints(totals->of_sevens + i) * -totals->zero);
+    store_ints(
+        factors + i,
+        lowest + middle - load_zero_points(&self->b, first_block(&self->b, first_column + i)));
+    store_ints(offsets + i,
+               (middle * 2 * (i32)self->depth - load_ints(totals->of_sevens + i)) * totals->zero);
   }
   for (u32 row = 0; row < totals->rows; row++) {
     i32 *sums = totals->sums[row];
-    Ints of_a = ((const i32 *)(totals->a + (i32)row * totals->row_bytes))[self->depth / 2];
+    Ints of_a = ((const i32 *)(totals->a + (i32)row * totals->row_bytes))[self->depth / 2 + 1];
     ROLLED
     for (u32 i = 0; i < block.columns; i += LANES) {
       store_ints(sums + i,
@@ -125,7 +168,8 @@ INLINE void finish_rows(const Product *self, i32 lowest, Block block, u32 top, T
   }
 }
 
-INLINE void multiply_sweep(const Product *self, i32 lowest, Sweep sweep, Spread spread) {
+INLINE void multiply_sweep(const Product *self, i32 lowest, bool in_groups, Sweep sweep,
+                           Spread spread) {
   PatchScratch scratch;
   alignas(64) float decoded[DECODED_WORDS];
   alignas(64) Totals totals;
@@ -146,22 +190,27 @@ INLINE void multiply_sweep(const Product *self, i32 lowest, Sweep sweep, Spread 
         .output_stride = WIDTH,
         .residual_stride = WIDTH,
     };
+    if (in_groups) lighten_groups(&totals, pass, decoded);
     for (u32 tile = sweep.first_tile; tile < sweep.end_tile; tile++) {
       Rows rows = tile_rows(self, spread, tile, pass);
       find_segments(self, sweep.block, rows, &scratch);
       strip.residual = strip.output = (float *)totals.sums[rows.first - top];
-      multiply_byte_strip(&strip, rows.count, sweep.block.columns);
+      if (in_groups) {
+        multiply_group_strip(&strip, self->depth / 2, rows.count, sweep.block.columns);
+      } else {
+        multiply_byte_strip(&strip, rows.count, sweep.block.columns);
+      }
       add_outliers_to_tile(&totals, rows.first - top, rows.count);
     }
   }
-  finish_rows(self, lowest, sweep.block, top, &totals);
+  finish_rows(self, lowest, in_groups ? MIDDLE_SEVEN : 0, sweep.block, top, &totals);
 }
 
 KERNEL(byte_product, ByteProduct) {
   Spread spread = spread_rows(&self->product, 0);
   for (Sweep sweep; first < end; first += sweep.items) {
     sweep = join_blocks(&self->product, find_sweep(&self->product, first, end), end - first, WIDTH);
-    multiply_sweep(&self->product, self->lowest, sweep, spread);
+    multiply_sweep(&self->product, self->lowest, self->in_groups, sweep, spread);
   }
 }
 #else

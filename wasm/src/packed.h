@@ -144,6 +144,22 @@ INLINE Ints add_dot_sevens(Ints sum, Ints a, Ints b) {
   return (Ints)wasm_i32x4_relaxed_dot_i8x16_i7x16_add((v128_t)a, (v128_t)b, (v128_t)sum);
 }
 
+INLINE Ints add_pairs(Ints a, Ints b) {
+  return INTRINSIC(i16x8_add, a, b);
+}
+
+// Adds `|sevens - from|` to unsigned bytes, which stop at 255.
+INLINE Ints add_distances(Ints total, Ints sevens, i8 from) {
+  return INTRINSIC(u8x16_add_sat, total,
+                   wasm_i8x16_abs(wasm_i8x16_sub((v128_t)sevens, wasm_i8x16_splat(from))));
+}
+
+// A bit for each half of a lane whose two unsigned bytes add up to more than `most`.
+INLINE u32 halves_above(Ints bytes, i16 most) {
+  return wasm_i16x8_bitmask(
+      wasm_i16x8_gt(wasm_u16x8_extadd_pairwise_u8x16((v128_t)bytes), wasm_i16x8_splat(most)));
+}
+
 // `clamp(x - lowest, 0, 127)` of signed bytes. `clamped` gets a bit for each that did not fit.
 INLINE Ints to_sevens(Ints x, i8 lowest, u32 *clamped) {
   v128_t low = wasm_i8x16_splat(lowest), high = wasm_i8x16_splat(lowest + 127);

@@ -1,5 +1,7 @@
 #include "quantize.h"
 
+#include "byte_groups.h"
+
 Rescaler make_rescaler(const Rescaling *rescaling, const Epilogue *epilogue,
                        const float *weight_scales, const float *bias, float *scales, u32 count) {
   Floats input_scale = rescaling->input.parameters[0];
@@ -104,7 +106,8 @@ KERNEL(widen, Recoding) {
 }
 
 // To the A of byte_product.c, in the room that `widen` would take: unsigned codes less 128, padded
-// with the zero point to whole words, and then the sum of the codes less their zero point.
+// with the zero point to whole words. As many words follow: every fourth is a `group_start`, and
+// the second is the sum of the codes less their zero point.
 KERNEL(to_signed_bytes, Recoding) {
 #ifdef __wasm_relaxed_simd__
   CodeReader reader = make_reader(&self->quantization);
@@ -120,7 +123,9 @@ KERNEL(to_signed_bytes, Recoding) {
       Ints codes =
           read_codes(self, &reader, row * self->row_stride + column, left) ^ sign_bits(true);
       store_first_bytes((u8 *)bytes + column, codes, left);
-      if (column < whole) sums = add_dot_sevens(sums, codes, hoisted_ints(0x01010101));
+      if (column == whole) break;
+      sums = add_dot_sevens(sums, codes, hoisted_ints(0x01010101));
+      store_ints(to + words + column / 4, group_start(codes));
     }
     i32 sum = sums[0] + sums[1] + sums[2] + sums[3];
     ROLLED
@@ -128,7 +133,7 @@ KERNEL(to_signed_bytes, Recoding) {
       if (i >= self->columns) bytes[i] = zero;
       sum += bytes[i];
     }
-    to[words] = sum - zero * 4 * (i32)words;
+    to[words + 1] = sum - zero * 4 * (i32)words;
   }
 #else
   widen_rows(self, first, end);

@@ -10,7 +10,6 @@ from nnapi.backends.wasm._kernels import attention, axes, convolutions, maps, pr
 
 _ENCODERS: dict[type[program.Step], Callable[[Any], Encoded]] = {
     program.Map: maps.encode_map,
-    program.MatMul: products.encode_matmul,
     program.Conv: convolutions.encode_conv,
     program.Pool: axes.encode_pool,
     program.Reduce: axes.encode_reduce,
@@ -35,5 +34,7 @@ def takes(step: program.Step) -> bool:
     return True
 
 
-def encode_step(step: program.Step) -> Encoded:
+def encode_step(step: program.Step, groups_bytes: bool) -> Encoded:
+    if isinstance(step, program.MatMul):
+        return products.encode_matmul(step, groups_bytes)
     return _ENCODERS[type(step)](step)

@@ -17,8 +17,8 @@ from nnapi.backends.wasm._kernels.quantizing import (
     as_runs,
     as_signed_bytes,
     encode_rescaling,
-    seven_bit_window,
 )
+from nnapi.backends.wasm._kernels.sevens import find_sevens
 from nnapi.backends.wasm._kernels.structs import encode_epilogue
 
 _BLOCK_MULTIPLE = 4 * _abi.PANEL_WIDTH  # the widest tile
@@ -67,12 +67,12 @@ class Multiplication:
             row_step=row_step,
         )
 
-    def by_bytes(self, lowest: int) -> Job:
+    def by_bytes(self, lowest: int, in_groups: bool) -> Job:
         """For integer weights that nearly all lie from `lowest` to `lowest + 127`."""
         job = self.tiled(_abi.MAX_DEEP_BLOCK_COLUMNS)
         assert isinstance(job.arguments, _abi.Product)
         return job._replace(
-            kernel="byte_product", arguments=_abi.ByteProduct(job.arguments, lowest)
+            kernel="byte_product", arguments=_abi.ByteProduct(job.arguments, lowest, in_groups)
         )
 
     def by_row(self) -> Job:
@@ -147,15 +147,15 @@ class Multiplication:
         return Job(kernel, arguments, items, nanoseconds + overhead)
 
 
-def encode_matmul(step: MatMul) -> Encoded:
+def encode_matmul(step: MatMul, groups_bytes: bool) -> Encoded:
     a, b, rescaling = step.a, pack(step.b, step.epilogue.factors), None
     bits, is_rounded = b.weights.bits, _may_round(step)
-    lowest = None
+    sevens = None
     if step.quantization:
         assert isinstance(step.b, Quantized)
         if a.shape[2] > 1 and a.shape[3] >= _tuning.SHALLOWEST_BYTE_PRODUCT:
-            lowest = seven_bit_window(step.b)
-        a, jobs = (as_pairs if lowest is None else as_signed_bytes)(a, step.quantization)
+            sevens = find_sevens(step.b)
+        a, jobs = (as_signed_bytes if sevens else as_pairs)(a, step.quantization)
         rescaling = encode_rescaling(step, step.quantization)
     elif is_rounded:
         a, jobs = as_runs(a)
@@ -169,8 +169,10 @@ def encode_matmul(step: MatMul) -> Encoded:
     has_whole_words = rescaling or depth * bits % 32 == 0
     if is_rounded:
         name, job = "matmul_rounded", product.rounded()
-    elif lowest is not None:
-        name, job = "matmul_bytes", product.by_bytes(lowest)
+    elif sevens:
+        in_groups = groups_bytes and sevens.suits_groups
+        name = "matmul_byte_groups" if in_groups else "matmul_bytes"
+        job = product.by_bytes(sevens.lowest, in_groups)
     elif rows == 1 and bits < 32 and has_whole_words and depth <= _tuning.DEEPEST_ROW:
         name, job = "matvec", product.by_row()
     else:

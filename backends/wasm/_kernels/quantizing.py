@@ -1,20 +1,13 @@
 """The inputs and outputs of integer products, for quantize.c and rounded_product.c."""
 
-import functools
-from collections.abc import Hashable
-
-import numpy as np
-
 from nnapi._compiler.program import FitRange, Product
-from nnapi._compiler.quantized import Quantization, Quantized
+from nnapi._compiler.quantized import Quantization
 from nnapi._compiler.view import View
 from nnapi._graph.data_types import ITEM_SIZES
 from nnapi._util.rounding import ceil_div
 from nnapi.backends.wasm import _abi, _tuning
 from nnapi.backends.wasm._jobs import Encoded, Job
 from nnapi.backends.wasm._kernels.maps import copy_job
-
-_SAMPLED_CODES = 1 << 15
 
 
 def encode_fit_range(step: FitRange) -> Encoded:
@@ -61,24 +54,6 @@ def as_signed_bytes(x: View, quantization: Quantization) -> tuple[View, list[Job
     """The A of a byte product. It has room for pairs, which binaries without relaxed SIMD write."""
     pairs, (*jobs, widening) = as_pairs(x, quantization)
     return pairs, [*jobs, widening._replace(kernel="to_signed_bytes")]
-
-
-def seven_bit_window(b: Quantized) -> int | None:
-    """The lowest of 128 consecutive codes that hold nearly all the weights, if there are such."""
-    found = _windows_found(b.codes.constant_key)
-    if not found:
-        sample = b.codes.array()[:: ceil_div(b.codes.size, _SAMPLED_CODES)].ravel()
-        below = np.cumsum([0, *np.bincount(sample.astype(np.intp) + 128, minlength=256)])
-        inside = below[128:] - below[:-128]
-        fits = inside.max() >= (1 - _tuning.MOST_OUTLIERS) * sample.size
-        found.append(int(inside.argmax()) - 128 if fits else None)
-    return found[0]
-
-
-@functools.lru_cache(4096)
-def _windows_found(key: Hashable) -> list[int | None]:
-    """By key alone, so that the cache keeps no weights alive."""
-    return []
 
 
 def as_runs(x: View) -> tuple[View, list[Job]]:
