@@ -30,6 +30,11 @@ INLINE Bundle with_sign(Bundle size, Bundle x) {
                   BIT_CAST(IntBundle, size) | (BIT_CAST(IntBundle, x) & int_constant(INT32_MIN)));
 }
 
+// 0 for a negative sign and otherwise 1. Without SIMD, a comparison would be a branch.
+INLINE Bundle unit_step(Bundle x) {
+  return BIT_CAST(Bundle, ~(BIT_CAST(IntBundle, x) >> 31) & BIT_CAST(IntBundle, constant(1)));
+}
+
 INLINE Bundle horner(Bundle x, const volatile float *coefficients, u32 count) {
   Bundle sum = fetch(coefficients + count - 1);
   UNROLLED
@@ -102,8 +107,8 @@ INLINE Bundle vector_tanh(Bundle x) {
 }
 
 INLINE Bundle vector_sigmoid(Bundle x) {
-  Bundle small = in_step(exp_of_nonpositive(0.0f - magnitude(x))), one = constant(1);
-  return (x < 0.0f ? small : one) / (one + small);
+  Bundle small = in_step(exp_of_nonpositive(0.0f - magnitude(x)));
+  return at_least(small, unit_step(x)) / (constant(1) + small);
 }
 
 INLINE Bundle vector_silu(Bundle x) {
@@ -154,7 +159,7 @@ INLINE Bundle times_normal_tail(Bundle factor, Bundle a) {
 INLINE Bundle vector_gelu(Bundle x) {
   Bundle a = at_most(magnitude(x), constant(14.5f));  // the tail is zero by then
   Bundle tail = in_step(times_normal_tail(a, a));
-  return (x > 0.0f ? constant(1) : 0.0f) * x - tail;
+  return unit_step(x) * x - tail;
 }
 
 // For a result in float16, to a twentieth of its ULP, at half the work.
@@ -163,7 +168,7 @@ INLINE Bundle vector_half_gelu(Bundle x) {
   Bundle log_tail = POLYNOMIAL(a, -0.693152726f, -0.797831893f, -0.318289429f, -0.0367554389f,
                                0.00549711613f, -0.000517043285f, 2.2351076e-05f);
   Bundle tail = in_step(a * flushed_exp_of_nonpositive(log_tail));
-  return (x > 0.0f ? constant(1) : 0.0f) * x - tail;
+  return unit_step(x) * x - tail;
 }
 
 INLINE Bundle vector_erf(Bundle x) {

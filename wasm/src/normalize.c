@@ -39,9 +39,13 @@ INLINE Bundle squared_deviation(Bundle deviation, float *, u32) {
   return deviation * deviation;
 }
 
-// Passes over NaN, which reaches the sum all the same.
+// May pass over a NaN and its neighbours; it reaches the sum all the same.
 INLINE float row_max(const float *from, u32 size) {
   Floats highest = -INFINITY;
+  ROLLED
+  for (; size >= BUNDLE_LANES; size -= BUNDLE_LANES, from += BUNDLE_LANES) {
+    highest = at_least(highest, max_vectors(load_bundle(from)));
+  }
   ROLLED
   for (; size >= LANES; size -= LANES, from += LANES) highest = at_least(highest, load(from));
   return max_lanes(at_least(highest, keep_first(load(from), size, -INFINITY)));
