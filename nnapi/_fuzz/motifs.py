@@ -5,7 +5,12 @@ import math
 import numpy as np
 
 from nnapi._fuzz.draft import GraphDraft
-from nnapi._fuzz.quantized import quantized_convolution, quantized_embedding, quantized_matmul
+from nnapi._fuzz.quantized import (
+    long_convolution,
+    quantized_convolution,
+    quantized_embedding,
+    quantized_matmul,
+)
 from nnapi._graph.graph import Value
 
 
@@ -102,4 +107,5 @@ def wide_convolution(draft: GraphDraft, data_type: str) -> Value:
 MOTIFS = (
     *(attention, attention, wide_convolution, wide_convolution, rms_norm, gated_product),
     *(quantized_matmul, quantized_matmul, quantized_convolution, quantized_embedding),
+    *(quantized_matmul, long_convolution),
 )

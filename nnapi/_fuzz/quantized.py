@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from nnapi._fuzz.draft import GraphDraft
 from nnapi._graph.data_types import Shape, integer_range
 from nnapi._graph.graph import Value
@@ -48,6 +50,30 @@ def quantized_convolution(draft: GraphDraft, data_type: str) -> Value:
     return _maybe_quantized(draft, draft.apply("relu", y) if draft.chance(0.3) else y)
 
 
+def long_convolution(draft: GraphDraft, data_type: str) -> Value:
+    """Along one axis, as in a vocoder, and large enough for Winograd's method."""
+    channels, filters, taps = draft.pick(32, 40, 64), draft.pick(32, 36, 64), draft.between(3, 12)
+    x = draft.input(draft.data((1, channels, 1, draft.between(170, 400)), data_type))
+    shape = (filters, channels, 1, taps)
+    if draft.chance():
+        x, weights = (
+            _maybe_quantized(draft, x),
+            _weights(draft, shape, (filters, 1, 1, 1), data_type),
+        )
+    else:
+        weights = draft.constant(draft.data(shape, data_type, 0.1))
+    return draft.add(
+        "conv2d",
+        {"input": x, "filter": weights, **draft.optional(data_type, bias=(filters,))},
+        padding=[0, 0, draft.between(0, taps), draft.between(0, taps)],
+        strides=None,
+        dilations=(1, draft.pick(1, 1, 2, 3)),
+        groups=1,
+        input_layout="nchw",
+        filter_layout="oihw",
+    )
+
+
 def quantized_embedding(draft: GraphDraft, data_type: str) -> Value:
     """Sometimes tied to the product that follows it."""
     rows, width = draft.pick(5, 33, 300), draft.pick(16, 64, 64, 10, 7)
@@ -64,9 +90,13 @@ def _weights(draft: GraphDraft, shape: Shape, blocks: Shape, data_type: str) -> 
     codes = draft.pick(*_BYTES, "int8", "int4", "uint4", "uint4")
     low, high = integer_range(codes)
     zeros = draft.pick((low, high), [(low + high + 1) // 2] * 2)
+    weights = draft.integers(shape, codes, low, high)
+    if codes in _BYTES and draft.chance():  # as `reduce_range` makes of trained weights
+        bell = np.nan_to_num(draft.data(shape, "float32", draft.pick(8, 18, 30)))
+        weights = (bell.clip(-64, 64).round() + (low + high + 1) // 2).astype(codes)
     return draft.apply(
         "dequantize_linear",
-        draft.constant(draft.integers(shape, codes, low, high), codes),
+        draft.constant(weights, codes),
         draft.constant(draft.positive(blocks, data_type, 0.4 / (high - low))),
         draft.constant(draft.integers(blocks, codes, *zeros), codes),
     )
