@@ -236,7 +236,7 @@ class MLContext(Destroyable):
         """What was submitted, unless the context or the tensor was destroyed while it waited."""
         result = await awaitable(future)
         self._timeline.check_alive()
-        if tensor is not None and not tensor._release.alive:
+        if tensor is not None and not tensor._is_alive:
             raise InvalidStateError("the tensor was destroyed while a read was pending")
         return result
 

@@ -62,6 +62,10 @@ class MLTensor(Destroyable):
     def __repr__(self) -> str:
         return f"<MLTensor {self._value}>"
 
+    @property
+    def _is_alive(self) -> bool:
+        return self._release.alive
+
     def _handle(self) -> Storage:
         """The backend's storage. Call it on the timeline, where it cannot be released."""
         if self._storage is None or self._storage.handle is None:
@@ -69,11 +73,26 @@ class MLTensor(Destroyable):
         return self._storage.handle
 
 
+class TransientTensor(MLTensor):
+    """For nnapi's own use within a run. It is never destroyed: see `Timeline.tie_transient`."""
+
+    def __init__(self, context: "MLContext", value: Value) -> None:
+        timeline, backend = context._timeline, context._timeline.backend
+        storage = timeline.acquire(lambda: backend.allocate(value.stored), backend.release)
+        self._context, self._value, self._storage = context, value, storage
+        self._readable = self._writable = True
+        timeline.tie_transient(self, storage)
+
+    @property
+    def _is_alive(self) -> bool:
+        return True
+
+
 def check_tensor(tensor: object, context: "MLContext", what: str = "the tensor") -> MLTensor:
     if not isinstance(tensor, MLTensor):
         raise TypeError(f"{what} must be an MLTensor, not {type(tensor).__name__}")
     if tensor._context is not context:
         raise TypeError(f"{what} belongs to another context")
-    if not tensor._release.alive:
+    if not tensor._is_alive:
         raise TypeError(f"{what} was destroyed")
     return tensor

@@ -97,6 +97,8 @@ class Timeline:
         self._lock = threading.Lock()
         self._resources: set[Resource[Any]] = set()
         self._cleanups: deque[Callable[[], None]] = deque()
+        self._transients: dict[weakref.ref[Any], Resource[Any]] = {}
+        self._dropped: deque[weakref.ref[Any]] = deque()  # of those
         self._worker = _Worker()
         self._submit_lock = threading.Lock()
         self._last_submitted: Future[None] | None = None
@@ -139,6 +141,7 @@ class Timeline:
             self._resources.add(resource)
             return resource
 
+        self.release_dropped()
         return self.call(tracked)
 
     def tie(self, owner: object, resource: Resource[Any]) -> "weakref.finalize[Any, Any]":
@@ -154,6 +157,22 @@ class Timeline:
                 pending.add_done_callback(lambda _: release())
 
         return finalizer(owner, release_after_submitted)
+
+    def tie_transient(self, owner: object, resource: Resource[Any]) -> None:
+        """Release it in the first `release_dropped` or `acquire` after its owner is collected.
+
+        Python discards a Ctrl-C that falls in a finalizer, so a loop must not run many. This
+        callback is native. The resource must be used by `call` alone, never by `submit`.
+        """
+        self._transients[weakref.ref(owner, self._dropped.append)] = resource
+
+    def release_dropped(self) -> None:
+        def release() -> None:
+            while self._dropped:
+                self._release(self._transients.pop(self._dropped.popleft()))
+
+        if self._dropped:
+            self._clean_up(release)
 
     def lose(self, message: str) -> None:
         if self._process == os.getpid() and self._first_loss.acquire(blocking=False):

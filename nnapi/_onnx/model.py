@@ -66,7 +66,9 @@ class OnnxModel:
         """Compute every output, from an array for every input. A seed fixes any random numbers."""
         runner = self._runner_for(inputs)
         run = self._loop.run if self._loop and runner is self._runner else runner.run
-        return run(runner.translator.checked(inputs), convert("seed", SEED, seed))
+        outputs = run(runner.translator.checked(inputs), convert("seed", SEED, seed))
+        runner.device.release_dropped()
+        return outputs
 
     def stream(self, carry: Mapping[str, str] | None = None, capacity: int | None = None) -> Stream:
         """Runs whose `carry`, `{output name: input name}`, stays on the device between them.

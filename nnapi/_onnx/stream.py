@@ -77,6 +77,7 @@ class Stream(Destroyable):
         """Free the state. The model and its other streams keep working."""
         with self._lock:
             self._state = self._steady = None
+        self._runner.device.release_dropped()
 
     def __repr__(self) -> str:
         return f"<Stream of {self._runner.translator.source.name!r}>"

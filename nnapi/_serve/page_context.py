@@ -97,7 +97,7 @@ class PageContext:
 
     def _live_tensor(self, id: int) -> MLTensor:
         tensor = self._find(MLTensor, id, "tensor")
-        if not tensor._release.alive:  # as browsers and their tests have it; not a TypeError
+        if not tensor._is_alive:  # as browsers and their tests have it; not a TypeError
             raise InvalidStateError("the tensor was destroyed")
         return tensor
 

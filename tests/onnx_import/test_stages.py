@@ -1,7 +1,9 @@
 """Models whose shapes and branches follow their data."""
 
 import _thread
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -155,13 +157,26 @@ def test_a_loop_that_never_runs_gives_empty_scan_outputs(load):
     assert (outputs["y"].tolist(), outputs["peaks"].shape) == ([1, 2, 3], (0,))
 
 
-def test_ctrl_c_stops_a_loop_that_never_ends(load):
-    model = load(HALVING)
+def test_ctrl_c_stops_a_long_loop(load):
+    """It has an end, so that a lost interrupt fails the test rather than filling the memory."""
+    limited = HALVING.replace("<bool go", "<int64 most = {300000}, bool go")
+    model = load(limited.replace('Loop("",', "Loop(most,"))
     model.run({"x": [1, 2, 3]})
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         model.run({"x": [np.inf, 0, 0]})
     assert model.run({"x": [4, 2, 0]})["y"].tolist() == [1, 0.5, 0]
+
+
+def test_a_loop_runs_no_finalizer_that_could_swallow_ctrl_c(load, wasm, monkeypatch):
+    model, finalized = load(HALVING), []
+    model.run({"x": [1e9, 0, 0]})
+    gc.collect()
+    wasm._timeline.release_dropped()
+    held, finalize = len(wasm._timeline._resources), weakref.finalize.__call__
+    monkeypatch.setattr(weakref.finalize, "__call__", lambda *it: finalized.append(finalize(*it)))
+    assert model.run({"x": [1e9, 0, 0]})["peaks"].shape == (30,)
+    assert (finalized, len(wasm._timeline._resources)) == ([], held)
 
 
 def test_what_shapes_and_constants_decide_is_one_graph(load, agrees):

@@ -12,7 +12,7 @@ import numpy as np
 from nnapi._api.builder import MLGraphBuilder
 from nnapi._api.context import MLContext
 from nnapi._api.graph import MLGraph
-from nnapi._api.tensor import MLTensor
+from nnapi._api.tensor import MLTensor, TransientTensor
 from nnapi._graph.data_types import Array, Shape, cropped, numpy_type
 from nnapi._graph.graph import Value
 from nnapi._onnx.emitter import along
@@ -36,6 +36,13 @@ class Device:
             value.shape, value.data_type, readable=True, writable=True
         )
 
+    def transient(self, value: Value) -> MLTensor:
+        return TransientTensor(self.context, Value(value.shape, value.data_type))
+
+    def release_dropped(self) -> None:
+        """Free the transient tensors that nothing holds any more."""
+        self.context._timeline.release_dropped()
+
     def resident(
         self, data: Mapping[str, Datum], values: Mapping[str, Value]
     ) -> dict[str, MLTensor]:
@@ -50,7 +57,7 @@ class Device:
             ):
                 tensors[name] = old
             else:
-                tensors[name] = self.tensor(value)
+                tensors[name] = self.transient(value)
                 misfits.append((datum, tensors[name]))
         self.fill(misfits)
         return tensors
@@ -131,7 +138,7 @@ class StageRun:
         inputs = device.resident(self._inputs, source.inputs)
         updated = {output: inputs[name] for output, name in source.in_place.items()}
         outputs = {
-            name: updated.get(name) or device.tensor(it) for name, it in source.outputs.items()
+            name: updated.get(name) or device.transient(it) for name, it in source.outputs.items()
         }
         for name in source.in_place.values():  # it keeps its value, in case the step fails
             self._inputs[name].is_zero_padded = False
