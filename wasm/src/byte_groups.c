@@ -2,8 +2,7 @@
 
 #ifdef __wasm_relaxed_simd__
 // The registers hold the sums of 16 bits, so those of 32 stay in memory.
-INLINE void add_group(float *sums, const float **a, const float *b, u32 starts, u32 rows,
-                      Ints ones) {
+INLINE void add_group(float *sums, const float **a, const float *b, u32 starts, u32 rows) {
   Ints partial[TILE_ROWS][SPAN_VECTORS], sevens[SPAN_VECTORS];
   UNROLLED
   for (u32 word = 0; word < GROUP_WORDS; word++) {
@@ -18,7 +17,7 @@ INLINE void add_group(float *sums, const float **a, const float *b, u32 starts, 
         partial[row][v] = ints_now(add_dot_bytes(partial[row][v], x, sevens[v]));
         float *sum = sums + row * MAX_DEEP_BLOCK_COLUMNS + v * LANES;
         if (word == GROUP_WORDS - 1)
-          store_ints(sum, load_ints(sum) + dot_pairs(partial[row][v], ones));
+          store_ints(sum, load_ints(sum) + partial_total(partial[row][v]));
       }
     }
   }
@@ -27,7 +26,6 @@ INLINE void add_group(float *sums, const float **a, const float *b, u32 starts, 
 INLINE void multiply_groups(const Strip *strip, u32 starts, u32 rows, u32 columns) {
   const Segment *segment = strip->segments;
   const float *panel = strip->panels.first + segment->start * PANEL_WIDTH;
-  Ints ones = hoisted_ints(0x00010001);
   ROLLED
   for (u32 column = 0; column < columns; column += PANEL_WIDTH, panel += strip->panels.stride) {
     float *sums = strip->output + column;
@@ -35,7 +33,7 @@ INLINE void multiply_groups(const Strip *strip, u32 starts, u32 rows, u32 column
     for (u32 row = 0; row < rows; row++) a[row] = segment->rows[row];
     ROLLED
     for (const float *b = panel; b != end; b += GROUP_WORDS * PANEL_WIDTH) {
-      add_group(sums, a, b, starts, rows, ones);
+      add_group(sums, a, b, starts, rows);
       for (u32 row = 0; row < rows; row++) a[row] += GROUP_WORDS;
     }
   }

@@ -26,6 +26,10 @@ INLINE Ints odd_bytes(Ints x) {
   return (Ints)wasm_u16x8_shr((v128_t)x, 8);
 }
 
+INLINE Ints add_pairs(Ints a, Ints b) {
+  return INTRINSIC(i16x8_add, a, b);
+}
+
 INLINE Ints subtract_pairs(Ints a, Ints b) {
   return INTRINSIC(i16x8_sub, a, b);
 }
@@ -42,15 +46,16 @@ INLINE Ints dot_pairs(Ints a, Ints b) {
   return INTRINSIC(i32x4_dot_i16x8, a, b);
 }
 
-// Adds the dot product of signed bytes `a` and bytes `b` of 0 to 15 to a partial sum, which has
-// room for eight such. Processors disagree about the relaxed product only where `b` is over 127.
+// Adds the dot product of signed bytes `a` and bytes `b` of 0 to 127 to a partial sum of 16 bits,
+// which wraps around. It has room for eight such if `b` is at most 15. Processors disagree about
+// the relaxed product only where `b` is over 127.
 INLINE Ints add_dot_bytes(Ints partial, Ints a, Ints b) {
 #ifdef __wasm_relaxed_simd__
-  return INTRINSIC(i16x8_add, partial, INTRINSIC(i16x8_relaxed_dot_i8x16_i7x16, a, b));
+  return add_pairs(partial, INTRINSIC(i16x8_relaxed_dot_i8x16_i7x16, a, b));
 #else
   v128_t even = wasm_i16x8_shr(wasm_i16x8_shl((v128_t)a, 8), 8), odd = wasm_i16x8_shr((v128_t)a, 8);
-  partial = INTRINSIC(i16x8_add, partial, INTRINSIC(i16x8_mul, even, b & hoisted_ints(0x00ff00ff)));
-  return INTRINSIC(i16x8_add, partial, INTRINSIC(i16x8_mul, odd, odd_bytes(b)));
+  partial = add_pairs(partial, INTRINSIC(i16x8_mul, even, b & hoisted_ints(0x00ff00ff)));
+  return add_pairs(partial, INTRINSIC(i16x8_mul, odd, odd_bytes(b)));
 #endif
 }
 
@@ -142,10 +147,6 @@ INLINE Floats load_alternate(const float *from) {
 // Adds the dot product of signed bytes `a` and bytes `b` of 0 to 127 to a sum of 32 bits.
 INLINE Ints add_dot_sevens(Ints sum, Ints a, Ints b) {
   return (Ints)wasm_i32x4_relaxed_dot_i8x16_i7x16_add((v128_t)a, (v128_t)b, (v128_t)sum);
-}
-
-INLINE Ints add_pairs(Ints a, Ints b) {
-  return INTRINSIC(i16x8_add, a, b);
 }
 
 // Adds `|sevens - from|` to unsigned bytes, which stop at 255.
