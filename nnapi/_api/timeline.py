@@ -141,7 +141,7 @@ class Timeline:
             self._resources.add(resource)
             return resource
 
-        self.release_dropped()
+        self.release_dropped()  # first, so that their memory can serve again
         return self.call(tracked)
 
     def tie(self, owner: object, resource: Resource[Any]) -> "weakref.finalize[Any, Any]":
@@ -159,7 +159,7 @@ class Timeline:
         return finalizer(owner, release_after_submitted)
 
     def tie_transient(self, owner: object, resource: Resource[Any]) -> None:
-        """Release it in the first `release_dropped` or `acquire` after its owner is collected.
+        """Release it with the next call, cleanup or `release_dropped` after its owner is gone.
 
         Python discards a Ctrl-C that falls in a finalizer, so a loop must not run many. This
         callback is native. The resource must be used by `call` alone, never by `submit`.
@@ -167,12 +167,8 @@ class Timeline:
         self._transients[weakref.ref(owner, self._dropped.append)] = resource
 
     def release_dropped(self) -> None:
-        def release() -> None:
-            while self._dropped:
-                self._release(self._transients.pop(self._dropped.popleft()))
-
-        if self._dropped:
-            self._clean_up(release)
+        if self._dropped and self._process == os.getpid():
+            self._drain()
 
     def lose(self, message: str) -> None:
         if self._process == os.getpid() and self._first_loss.acquire(blocking=False):
@@ -200,7 +196,7 @@ class Timeline:
             self._drain()
 
     def _drain(self) -> None:
-        while self._cleanups:
+        while self._cleanups or self._dropped:
             acquired: list[bool] = []
             try:
                 # In one native call, so that Ctrl-C cannot fall between taking it and noting that.
@@ -209,6 +205,8 @@ class Timeline:
                     return
                 while self._cleanups:
                     self._cleanups.popleft()()
+                while self._dropped:
+                    self._release(self._transients.pop(self._dropped.popleft()))
             finally:
                 if acquired == [True]:
                     self._lock.release()

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import nnapi
+from nnapi._api.tensor import TransientTensor
 from nnapi._onnx.stages.trace import HostStep
 from support.onnx_models import assert_same, integers, normal, one_node, parse, reference
 
@@ -177,6 +178,13 @@ def test_a_loop_runs_no_finalizer_that_could_swallow_ctrl_c(load, wasm, monkeypa
     monkeypatch.setattr(weakref.finalize, "__call__", lambda *it: finalized.append(finalize(*it)))
     assert model.run({"x": [1e9, 0, 0]})["peaks"].shape == (30,)
     assert (finalized, len(wasm._timeline._resources)) == ([], held)
+
+
+def test_any_call_releases_the_tensors_that_a_run_left_behind(wasm):
+    with wasm.create_tensor([1], readable=True) as other:
+        storage = TransientTensor(wasm, other._value)._storage
+        wasm.read_tensor(other)
+        assert storage.handle is None
 
 
 def test_what_shapes_and_constants_decide_is_one_graph(load, agrees):
