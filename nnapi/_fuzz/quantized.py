@@ -56,10 +56,8 @@ def long_convolution(draft: GraphDraft, data_type: str) -> Value:
     x = draft.input(draft.data((1, channels, 1, draft.between(170, 400)), data_type))
     shape = (filters, channels, 1, taps)
     if draft.chance():
-        x, weights = (
-            _maybe_quantized(draft, x),
-            _weights(draft, shape, (filters, 1, 1, 1), data_type),
-        )
+        x = _maybe_quantized(draft, x)
+        weights = _weights(draft, shape, (filters, 1, 1, 1), data_type)
     else:
         weights = draft.constant(draft.data(shape, data_type, 0.1))
     return draft.add(
