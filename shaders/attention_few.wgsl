@@ -5,6 +5,7 @@
 // keys. With several splits, attention_merge.wgsl finishes the work.
 
 #include "attention_operands.wgsl"
+#include "division.wgsl"
 #do parameters(splits="u32", keys_per_split="u32")
 
 {{ access.quad_output(wide or is_split) }}
@@ -74,16 +75,28 @@ fn addend_of(mask_row: u32, key: u32) -> f32 {
     return 0.0f;
 }
 
+// A quad of the values of every SLICES-th key. Those from `end` on repeat the last.
+fn eight_values(key_head: vec2u, first: u32, end: u32, column: u32) -> array<vec4f, 8> {
+    var eight: array<vec4f, 8>;
+#for i in range(8)
+    let key{{ i }} = min(first + {{ i }}u * SLICES, end - 1u);
+    eight[{{ i }}] = values_at(row_start(p.value_strides, key_head, key{{ i }}), column);
+#endfor
+    return eight;
+}
+
 fn run(group: u32, local: u32) {
     // Neighbouring workgroups read the same keys.
-    let row = group % p.query_count;
-    let line = group / p.query_count;
-    let head = vec2u(line / p.heads / p.splits, line % p.heads);
-    let split = line / p.heads % p.splits;
+    let by_query = divide(group, p.query_count);
+    let by_head = divide(by_query.x, p.heads);
+    let by_split = divide(by_head.x, p.splits);
+    let row = by_query.y;
+    let head = vec2u(by_split.x, by_head.y);
+    let split = by_split.y;
     if head.x >= p.batches {
         return;
     }
-    let key_head = vec2u(head.x, head.y / p.heads_per_key);
+    let key_head = vec2u(head.x, divide(head.y, p.heads_per_key).x);
     let query_start = row_start(p.query_strides, head, row);
     let mask_row = row_start(p.mask_strides, head, row);
     let slice = local / VALUE_QUADS;
@@ -100,6 +113,8 @@ fn run(group: u32, local: u32) {
     var total = 0.0f;
     var peak = LOWEST_PEAK;
     for (var block = begin; block < end; block += INVOCATIONS) {
+        // These loads are in flight while the keys are scored.
+        var eight = eight_values(key_head, block + slice, end, column);
         let addend = addend_of(mask_row, min(block + local, end - 1u));
 #for i in range(4)
         let key{{ i }} = min(block + (local + {{ i }}u * INVOCATIONS) / 4u, end - 1u);
@@ -125,17 +140,15 @@ fn run(group: u32, local: u32) {
         total *= fade;
         let keys_left = select(0u, min(end - block, INVOCATIONS), slice < SLICES);
         for (var first = slice; first < keys_left; first += 8u * SLICES) {
-#for i in range(8)
-            let at{{ i }} = min(first + {{ i }}u * SLICES, keys_left - 1u);
-            let start{{ i }} = row_start(p.value_strides, key_head, block + at{{ i }});
-            let value{{ i }} = values_at(start{{ i }}, column);
-#endfor
-#for i in range(8)
-            if first + {{ i }}u * SLICES < keys_left {
-                let weight = weight_of(scores[at{{ i }}], peak);
-                total += weight;
-                sum += for_sums(weight) * value{{ i }};
+            if first != slice {
+                eight = eight_values(key_head, block + first, end, column);
             }
+            // With a branch for each key, the compiler would put off each load until its turn.
+#for i in range(8)
+            let at{{ i }} = first + {{ i }}u * SLICES;
+            let weight{{ i }} = weight_of(scores[min(at{{ i }}, keys_left - 1u)], peak);
+            total += select(0.0, weight{{ i }}, at{{ i }} < keys_left);
+            sum = select(sum, sum + for_sums(weight{{ i }}) * eight[{{ i }}], at{{ i }} < keys_left);
 #endfor
         }
     }

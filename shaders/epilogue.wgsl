@@ -1,6 +1,9 @@
 // Stores activation(product * scale * factors + bias + residual) * gate into
 // [batch, batch, rows, columns]. No step has both a residual and a gate, so either is the addend.
+// A kernel that `may_add` nothing leaves the addend's code out.
 
+#include "division.wgsl"
+#set may_add = may_add | default(true)
 #do parameters(batches="vec2u", rows="u32", columns="u32")
 // Of the two batch axes, then of the rows.
 #do parameters(output_strides="vec4u", bias_strides="vec4u", addend_strides="vec4u")
@@ -40,7 +43,7 @@ fn store_quad(index: u32, count: u32, values: vec4f) {
 #endif
 
 fn batch_of(index: u32) -> vec2u {
-    return vec2u(index / p.batches.y, index % p.batches.y);
+    return divide(index, p.batches.y);
 }
 
 fn activate(x: f32) -> f32 {
@@ -48,6 +51,11 @@ fn activate(x: f32) -> f32 {
     return gelu_float16(x);
 #elif activation == "gelu"
     return gelu_float32(x);
+#elif activation == "none"
+    return x;
+#elif activation == "relu"
+    // As signed integers, negative numbers are below NaN of either sign.
+    return select(x, 0.0, bitcast<i32>(x) <= bitcast<i32>(SIGN | INFINITY));
 #elif activation == "silu"
     return x * sigmoid_float32(x);
 #elif activation == "hard_swish"
@@ -69,7 +77,7 @@ fn bias_at(batch: vec2u, column: u32) -> vec4f {
 alias Addend = {{ "vec2u" if "addend" in halves else "vec4f" }};
 
 fn addend_at(batch: vec2u, row: u32, column: u32) -> Addend {
-    if (p.has_addend == 1u) & (row < p.rows) & (column < p.columns) {
+    if {{ may_add | lower }} & (p.has_addend == 1u) & (row < p.rows) & (column < p.columns) {
         let at = row_start(p.addend_strides, batch, row) + column;
 #if "addend" in halves
         return addend[in_addend(at) / 4u];
@@ -91,7 +99,7 @@ fn store_result(
         let at = row_start(p.factor_strides, batch, 0u) + column;
         scales *= quad_factors(at, 1u, p.columns - column);
 #endif
-        let x = product * scales + bias{{ " + addend" if not is_gated }};
+        let x = product * scales + bias{{ " + addend" if may_add and not is_gated }};
         let values = vec4f(activate(x.x), activate(x.y), activate(x.z), activate(x.w));
         let index = shift + row_start(p.output_strides, batch, row) + column;
         store_quad(index, p.columns - column, values{{ " * addend" if is_gated }});

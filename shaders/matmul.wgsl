@@ -14,8 +14,7 @@
 #set run = b_fetches | length * (4 if coding else 1)
 #include "matmul_operands.wgsl"
 
-// Tiles across the columns, down the rows, and through the batches; then splits.
-#do parameters(grid="vec4u", inner_per_split="u32", split_stride="u32")
+#include "matmul_grid.wgsl"
 
 const ROWS = {{ tile.rows }}u;
 const QUADS = {{ tile.columns // 4 }}u;
@@ -58,10 +57,10 @@ fn fetch(local: u32, k: u32, end: u32) {
 }
 
 fn run(group: u32, local: u32) {
-    let first_column = group % p.grid.x * QUADS * 4u;
-    let first_row = group / p.grid.x % p.grid.y * ROWS;
-    let batch = batch_of(group / p.grid.x / p.grid.y % p.grid.z);
-    let split = group / p.grid.x / p.grid.y / p.grid.z;
+    let place = place_of(group);
+#for name in ("first_row", "first_column", "batch", "split")
+    let {{ name }} = place.{{ name }};
+#endfor
     if split >= p.grid.w {
         return;
     }

@@ -12,8 +12,7 @@
 #include "matmul_operands.wgsl"
 #set subgroups = tile.down * tile.across
 #include "matrices.wgsl"
-// Tiles across the columns, down the rows, and through the batches; then splits.
-#do parameters(grid="vec4u", inner_per_split="u32", split_stride="u32")
+#include "matmul_grid.wgsl"
 
 #set invocations = subgroups * shape.subgroup_size
 #set a_fetches = range(ceil_div(tile.rows * tile.chunks, invocations))
@@ -32,6 +31,7 @@ const B_START = ROWS * PITCH;
 const OWN_ROWS = ROWS / {{ tile.down }}u;
 const OWN_COLUMNS = COLUMNS / {{ tile.across }}u;
 const OWN_QUADS = OWN_COLUMNS / 4u;
+const SUMS_PITCH = OWN_QUADS + 2u;
 
 var<workgroup> staged: array<vec{{ 4 // parts }}u, {{ tile.workgroup_bytes(shape) // 16 * parts }}>;
 
@@ -83,10 +83,10 @@ fn a_matrix(row: u32, k: u32) -> Left {
 }
 
 fn run(group: u32, subgroup: u32, lane: u32) {
-    let first_column = group % p.grid.x * COLUMNS;
-    let first_row = group / p.grid.x % p.grid.y * ROWS;
-    let batch = batch_of(group / p.grid.x / p.grid.y % p.grid.z);
-    let split = group / p.grid.x / p.grid.y / p.grid.z;
+    let place = place_of(group);
+#for name in ("first_row", "first_column", "batch", "split")
+    let {{ name }} = place.{{ name }};
+#endfor
     if split >= p.grid.w {
         return;
     }
@@ -132,10 +132,10 @@ fn run(group: u32, subgroup: u32, lane: u32) {
     // the addends of the next turn are on their way.
 #set quads = range(shape.m * tile.columns // tile.across // 4 // shape.subgroup_size)
 #set strips = [tile.columns // tile.across // 4 // shape.subgroup_size, 1] | max
-    let own_start = subgroup * {{ shape.m }}u * (OWN_QUADS + 1u);
+    let own_start = subgroup * {{ shape.m }}u * SUMS_PITCH;
 #for i in quads
-    let line{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) / OWN_QUADS;
-    let quad{{ i }} = (lane + {{ i }}u * SUBGROUP_SIZE) % OWN_QUADS;
+    let line{{ i }} = lane / OWN_QUADS + {{ i }}u * SUBGROUP_SIZE / OWN_QUADS;
+    let quad{{ i }} = lane % OWN_QUADS + {{ i }}u * SUBGROUP_SIZE % OWN_QUADS;
     let column{{ i }} = first_column + own_column + 4u * quad{{ i }};
     var next_addend{{ i }} = addend_at(batch, first_row + own_row + line{{ i }}, column{{ i }});
 #endfor
@@ -149,7 +149,7 @@ fn run(group: u32, subgroup: u32, lane: u32) {
         if turn == {{ r }}u {
 #for c in own_columns
             subgroupMatrixStore<row_major>(&staged, (own_start + {{ c * shape.n // 4 }}u) * PARTS,
-                sums{{ r }}_{{ c }}, (OWN_QUADS + 1u) * PARTS);
+                sums{{ r }}_{{ c }}, SUMS_PITCH * PARTS);
 #endfor
         }
 #endfor
@@ -163,7 +163,7 @@ fn run(group: u32, subgroup: u32, lane: u32) {
 #endfor
         }
 #for i in quads
-        let sum{{ i }} = chunk_at(own_start + line{{ i }} * (OWN_QUADS + 1u) + quad{{ i }});
+        let sum{{ i }} = chunk_at(own_start + line{{ i }} * SUMS_PITCH + quad{{ i }});
         let product{{ i }} = product_of(batch, column{{ i }}, bitcast<Quad>(sum{{ i }}));
 #endfor
 #for i in quads

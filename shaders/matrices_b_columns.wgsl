@@ -7,11 +7,11 @@
 var<private> strips: array<Strip, {{ fetches | length }}>;
 var<private> next_b: array<Weights, {{ fetches | length }}>;
 
-// The chunk and the quad of columns. Four chunks side by side suit the banks of workgroup memory,
-// and the quads that follow them make whole lines of the cache.
+// The chunk and the quad of columns. More chunks side by side would suit the banks of workgroup
+// memory, and more quads the lines of the cache: two chunks are the best of both.
 fn b_place(local: u32, fetch: u32) -> vec2u {
     let index = local + fetch * INVOCATIONS;
-    return vec2u(index % 4u + index / COLUMNS * 4u, index / 4u % (COLUMNS / 4u));
+    return vec2u(index % 2u + index / (COLUMNS / 2u) * 2u, index / 2u % (COLUMNS / 4u));
 }
 
 fn start_b(local: u32, batch: vec2u, first_column: u32) {

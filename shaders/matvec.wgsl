@@ -32,9 +32,11 @@ var<workgroup> shared_{{ name }}: array<{{ type }}, INVOCATIONS>;
 
 fn run(group: u32, local: u32, lanes: u32) {
     let strips = (p.columns + 4u * ACROSS - 1u) / (4u * ACROSS);
-    let row = group % p.rows;
-    let column = (group / p.rows % strips * ACROSS + local % ACROSS) * 4u;
-    let batch = batch_of(group / p.rows / strips);
+    let down = divide(group, p.rows);
+    let across = divide(down.x, strips);
+    let row = down.y;
+    let column = (across.y * ACROSS + local % ACROSS) * 4u;
+    let batch = batch_of(across.x);
     if batch.x >= p.batches.x {
         return;
     }

@@ -1,5 +1,6 @@
 // For kernels that walk strided views of one shape, an invocation to a position.
 
+#include "division.wgsl"
 #do parameters(count="u32", rank="u32")
 // Of the indexed table: the first row that is bound, the count of them, and their stride.
 #do parameters(first_row="u32", rows="u32", row_stride="u32")
@@ -22,8 +23,9 @@ fn locate_along(first_axis: u32, end_axis: u32, position: u32) -> PerBinding {
     for (var axis = first_axis; axis < end_axis; axis++) {
         var coordinate = left;
         if axis + 1u < end_axis {
-            left /= p.axes[2u * axis].x;
-            coordinate -= left * p.axes[2u * axis].x;
+            let parts = divide(left, p.axes[2u * axis].x);
+            left = parts.x;
+            coordinate = parts.y;
         }
         indices[0] += coordinate * p.axes[2u * axis];
         indices[1] += coordinate * p.axes[2u * axis + 1u];

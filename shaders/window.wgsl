@@ -1,5 +1,6 @@
 // Where a window lies over [batch, height, width, channels]. Pairs are (row, column).
 
+#include "division.wgsl"
 #do parameters(input_size="vec2u", output_size="vec2u", channels="u32")
 #do parameters(window="vec2u", strides="vec2i", dilations="vec2i", padding="vec2i")
 
@@ -14,21 +15,20 @@ struct Window {
 
 // The window of an output pixel, counted through the batch.
 fn window_of(pixel: u32) -> Window {
-    let line = pixel / p.output_size.y;
-    let image = line / p.output_size.x;
-    let position = vec2i(vec2u(line - image * p.output_size.x, pixel - line * p.output_size.y));
+    let line = divide(pixel, p.output_size.y);
+    let image = divide(line.x, p.output_size.x);
+    let position = vec2i(vec2u(image.y, line.y));
 #if transposed
     let corner = position + p.padding;
 #else
     let corner = position * p.strides - p.padding;
 #endif
-    return Window(image * p.input_size.x * p.input_size.y, corner);
+    return Window(image.x * p.input_size.x * p.input_size.y, corner);
 }
 
 // How far a tap, counted in row-major order, is from the corner.
 fn reach_of(tap: u32) -> vec2i {
-    let row = tap / p.window.y;
-    return vec2i(vec2u(row, tap - row * p.window.y)) * p.dilations;
+    return vec2i(divide(tap, p.window.y)) * p.dilations;
 }
 
 struct Tap {

@@ -37,7 +37,7 @@ from nnapi.backends.webgpu._shaders import Shader
 __all__ = ["Device", "Region", "ShaderCall", "bytes_of"]
 
 _THREADS = min(usable_cpus(), 8)
-_UPLOAD_THREADS = min(_THREADS, 4)  # they start asleep, and more take longer to wake than they save
+_UPLOAD_THREADS = min(_THREADS, 6)  # they start asleep, and more take longer to wake than they save
 _TRANSFER_BYTES = 32 << 20  # the most that one write or read stages at a time
 _BYTES_WORTH_A_THREAD = 1 << 18
 _PAGES_WORTH_THREADS = 1 << 13

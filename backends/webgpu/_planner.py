@@ -60,24 +60,30 @@ class _Linker:
         self._placeholder = Range(self._allocate(16), 0, 16)  # for bindings that go unused
 
     def launches(self, dispatches: Sequence[Dispatch]) -> list[PlannedLaunch]:
-        """They share one uniform buffer."""
+        """They share one uniform buffer.
+
+        Equal parameters, as a model's layers have, are there once, and so stay in the GPU's cache.
+        """
         uniform, contents = self._allocate(0), bytearray()
+        starts: dict[bytes, int] = {}
         launches = []
         for dispatch in dispatches:
             shader = dispatch.shader
             ranges, offsets = self._storage_bindings(dispatch)
             size = padded(shader.parameter_bytes, BINDING_ALIGNMENT)
+            packed = shader.pack({**dispatch.parameters, "offsets": offsets}).ljust(size, b"\0")
+            start = starts.setdefault(bytes(packed), len(contents))
+            contents[start : start + size] = packed
             launches.append(
                 PlannedLaunch(
                     shader=self.shaders.setdefault(shader, len(self.shaders)),
-                    ranges=(Range(uniform, len(contents), size), *ranges),
+                    ranges=(Range(uniform, start, size), *ranges),
                     grid=grid_for(dispatch.workgroups),
                     kernel=dispatch.kernel,
                     nodes=dispatch.nodes,
                     flops=dispatch.flops,
                 )
             )
-            contents += shader.pack({**dispatch.parameters, "offsets": offsets}).ljust(size, b"\0")
         self.buffers[uniform] = Allocation(len(contents), bytes(contents))
         return launches
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nnapi._compiler.program import Attention, Step
 from nnapi._compiler.view import View
 from nnapi._util.rounding import ceil_div
-from nnapi.backends.webgpu._kernels.dispatch import Dispatch, is_quads, workgroups_for
+from nnapi.backends.webgpu._kernels.dispatch import Dispatch, are_small, is_quads, workgroups_for
 from nnapi.backends.webgpu._kernels.matrices import MAX_INVOCATIONS, shape_for
 from nnapi.backends.webgpu._limits import MAX_LOOP, WORKGROUP_SIZE, Limits, MatrixShape, padded
 from nnapi.backends.webgpu._shaders import Parameters, shader
@@ -118,6 +118,7 @@ def _for_few_queries(step: Attention, limits: Limits) -> Iterator[Step]:
         written = View.new("float32", (*outer, splits * (padded(width, 4) + 4)))
     parameters = {"splits": splits, "keys_per_split": keys_per_split}
     variant = {"is_split": splits > 1, "invocations": _FEW_INVOCATIONS}
+    variant["has_small_indices"] = are_small(rows * splits)
     yield _dispatch("attention_few", step, written, rows * splits, parameters, **variant)
     if splits > 1:
         yield Dispatch(

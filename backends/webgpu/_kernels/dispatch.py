@@ -12,6 +12,7 @@ from nnapi.backends.webgpu._limits import WORKGROUP_SIZE
 from nnapi.backends.webgpu._shaders import Parameters, Shader
 
 _MAX_POSITION = 2**31 - 1  # shaders place windows in i32
+_SMALL_INDICES = (1 << 20) - 64  # with room for the spare workgroups of a grid
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +40,11 @@ class Dispatch(Step):
 
 def workgroups_for(invocations: int) -> int:
     return ceil_div(invocations, WORKGROUP_SIZE)
+
+
+def are_small(*counts: int) -> bool:
+    """Whether indices below these may take the short way of division.wgsl."""
+    return max(counts) <= _SMALL_INDICES
 
 
 def starts_quads(view: View) -> bool:

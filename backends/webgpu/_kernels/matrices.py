@@ -25,7 +25,7 @@ class MatrixTile(NamedTuple):
 
     def workgroup_bytes(self, shape: MatrixShape) -> int:
         operands = (self.rows + self.columns) * (self.chunks + 1)
-        sums = self.down * shape.m * (self.columns // 4 + self.across)
+        sums = self.down * shape.m * (self.columns // 4 + 2 * self.across)
         return 16 * max(operands, sums)
 
     def fits(self, shape: MatrixShape, limits: Limits) -> bool:

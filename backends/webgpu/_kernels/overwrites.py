@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeGuard
 from nnapi._compiler.expression import Instruction, load
 from nnapi._compiler.program import MAX_MAP_INPUTS, MAX_MAP_RANK, Map, Overwrite, Program, Step
 from nnapi._compiler.view import Buffer, View, coalesce, reindex
-from nnapi.backends.webgpu._kernels.dispatch import Dispatch, workgroups_for
+from nnapi.backends.webgpu._kernels.dispatch import Dispatch, are_small, workgroups_for
 from nnapi.backends.webgpu._kernels.strided import at_first_row, axes_of, literals_apart
 from nnapi.backends.webgpu._limits import MAX_BINDINGS, Limits
 from nnapi.backends.webgpu._shaders import shader
@@ -162,7 +162,11 @@ def overwrites(step: Overwrites, limits: Limits) -> Iterator[Step]:
     output_types, types = (tuple([it.data_type for it in each]) for each in (written, buffers))
     yield Dispatch(
         shader=shader(
-            "overwrite", maps=tuple(forms), output_types=output_types, buffer_types=types
+            "overwrite",
+            maps=tuple(forms),
+            output_types=output_types,
+            buffer_types=types,
+            has_small_indices=are_small(*(each.output.size for each in step.maps)),
         ),
         output=output,
         reads=reads,

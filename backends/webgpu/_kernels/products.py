@@ -12,6 +12,7 @@ from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._kernels import matrices, tiles
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,
+    are_small,
     is_quads,
     window_parameters,
     workgroups_for,
@@ -25,6 +26,7 @@ from nnapi.backends.webgpu._limits import MAX_LOOP, Limits, padded
 from nnapi.backends.webgpu._shaders import Parameters, shader
 
 _MAX_EXACT_TAPS = 256  # products of 8-bit codes, whose sum float32 still holds
+_PLAIN_CLAMPS: dict[object, str] = {(-math.inf, math.inf): "none", (0, math.inf): "relu"}
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,19 @@ def _result(output: View, epilogue: Epilogue) -> _Part:
     return _Part(variant, {"factors": factors, "bias": bias, "addend": addend}, parameters)
 
 
+def _pared_down(result: _Part) -> _Part:
+    """Tensor cores leave the epilogue a large share of the time, which is worth more pipelines."""
+    activation = result.variant["activation"]
+    if activation == "clamp":
+        activation = _PLAIN_CLAMPS.get(result.parameters["bounds"], activation)
+    may_add = result.reads["addend"] is not None
+    return result | _Part({"activation": activation, "may_add": may_add}, {}, {})
+
+
+def _division(product: tiles.Product, workgroups: int) -> _Part:
+    return _Part({"has_small_indices": are_small(product.rows, product.inner, workgroups)}, {}, {})
+
+
 def _may_use_matrices(a: _Part, matrix: Matrix, limits: Limits) -> bool:
     """They take terms that the graph has in float16, or int8 weights with no zero point."""
     view, coding, format_ = a.reads["a"], a.variant["coding"], matrix.format
@@ -206,10 +221,10 @@ def _product(
         return
     if product.suits_matvec:
         shape = tiles.choose_matvec(product, limits)
-        whole = (
-            operands | result | _Part({**shape._asdict(), "shuffles": limits.has_subgroups}, {}, {})
-        )
-        yield whole.dispatch("matvec", output, shape.workgroups(product), flops, kind)
+        workgroups = shape.workgroups(product)
+        own = _Part({**shape._asdict(), "shuffles": limits.has_subgroups}, {}, {})
+        whole = operands | result | own | _division(product, workgroups)
+        yield whole.dispatch("matvec", output, workgroups, flops, kind)
         return
     name, tiling = "matmul_matrices", None
     if _may_use_matrices(a, matrix, limits):
@@ -236,7 +251,9 @@ def _product(
     if splits > 1:
         written = View.new("float32", (splits, *batches, rows, padded(columns, 4)))
         target, split_stride = _result(written.select(0, 0), Epilogue()), written.strides[0]
-    tiled = _Part(
+    if name == "matmul_matrices":
+        target = _pared_down(target)
+    tiled = _division(product, math.prod(grid)) | _Part(
         {"tile": tiling.tile},
         {},
         {"grid": grid, "inner_per_split": tiling.inner_per_split, "split_stride": split_stride},

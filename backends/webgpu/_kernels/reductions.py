@@ -12,6 +12,7 @@ from nnapi._graph.data_types import integer_range
 from nnapi._util.rounding import ceil_div
 from nnapi.backends.webgpu._kernels.dispatch import (
     Dispatch,
+    are_small,
     is_quads,
     window_parameters,
     workgroups_for,
@@ -155,8 +156,11 @@ def pool(step: Pool, limits: Limits) -> Iterator[Step]:
     tasks = step.output.size // (4 if is_wide else 1)
     teams = _teams(tasks, taps, is_contiguous=False, least_share=9)
     operation = _OPERATIONS[step.kind]
+    is_small = are_small(math.prod(step.output.shape[:3]), taps)
     yield Dispatch(
-        shader=shader("pool", type=data_type, operation=operation, wide=is_wide),
+        shader=shader(
+            "pool", type=data_type, operation=operation, wide=is_wide, has_small_indices=is_small
+        ),
         output=step.output,
         reads={"input": step.input},
         parameters={
