@@ -29,8 +29,9 @@ from nnapi._onnx.generation import PROMPT, TOKENS, timed_steps
 
 COLUMNS = ("error", "cold first s", "first ms", "prompt tok/s", "decode tok/s", "far tok/s")
 CHECKED_TOKENS = 4
+WARM_UP_SECONDS = 1  # a GPU slows its clock while a build leaves it idle
 FAR_TOKENS = 32
-FAR_WARM_UP = 160  # tokens; a GPU slows its clock while a build leaves it idle
+FAR_WARM_UP = 160  # tokens
 FAR_PIECE = 250  # a long prompt goes in pieces, since the logits of all its tokens come back
 
 
@@ -169,7 +170,10 @@ def measure(make, interface, expected, arguments):
     error = np.abs(logits - expected).max() / np.abs(expected).max()
     if not error <= arguments.tolerance:
         raise ValueError(f"the logits are off by {error:.1e} of the largest")
-    _, *rounds = (timed([PROMPT], arguments.tokens) for _ in range(1 + arguments.rounds))
+    warm = time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        timed([PROMPT], arguments.tokens)
+    rounds = [timed([PROMPT], arguments.tokens) for _ in range(arguments.rounds)]
     prompt, decoding = np.median([(it[0], sum(it[1:])) for it in rounds], axis=0)
     far = np.nan
     if arguments.position:

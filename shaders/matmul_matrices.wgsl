@@ -110,6 +110,12 @@ fn run(group: u32, subgroup: u32, lane: u32) {
     for (var k = begin; k < end; k += CHUNKS * CHUNK_TERMS) {
         put_fetched(local, k);
         workgroupBarrier();
+#if tile.fetches_late
+        // The compiler moves loads up across a barrier, but not across a loop, even an empty one.
+        for (var never = 0u; never < hidden_zero(); never++) {
+            workgroupBarrier();
+        }
+#endif
         fetch(local, k + CHUNKS * CHUNK_TERMS, end);
 #for step in range(0, tile.chunks * terms, shape.k)
         {

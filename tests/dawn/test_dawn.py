@@ -60,6 +60,24 @@ def test_attention_on_subgroup_matrices(dawn, name):
     assert "attention_matrices" in checked_kernels(dawn, ATTENTION_CASES[name])
 
 
+@pytest.mark.parametrize(
+    ("activation", "bounds"),
+    [("none", (-np.inf, np.inf)), ("relu", (0, np.inf)), ("clamp", (0, 6))],
+)
+def test_a_clamp_after_a_product_keeps_nan_of_either_sign(dawn, activation, bounds):
+    bias = np.array([np.nan, -np.nan, np.inf, -np.inf, -3, 0, 2, 7] * 2, np.float16)
+
+    def layer(builder, x):
+        biased = x @ builder.constant(half(32, 16)) + builder.constant(bias)
+        return -builder.clamp(biased, min_value=bounds[0], max_value=bounds[1])
+
+    graph, inputs = build(dawn, layer, np.zeros((16, 32), np.float16))
+    (product,) = (it for it in graph._executable().plan.shaders if it.name == "matmul_matrices")
+    assert product.variant["activation"] == activation
+    expected = np.tile(-bias.clip(*bounds), (16, 1))
+    np.testing.assert_array_equal(dawn.compute(graph, inputs)["y"], expected)
+
+
 def test_a_float16_product_needs_no_conversion_around_it(dawn):
     graph, _ = build(dawn, lambda b, x, y: x @ y, half(40, 64), half(64, 48))
     assert [it.split()[0] for it in kernels_of(graph._executable().plan)] == ["matmul_matrices"]

@@ -67,3 +67,16 @@ def test_integers_become_the_even_float_on_a_tie(gpu, dtype):
     ]
     graph, inputs = build(gpu, lambda b, x: b.cast(x, "float32"), np.array(values, dtype))
     np.testing.assert_array_equal(gpu.compute(graph, inputs)["y"], inputs["x0"].astype(np.float32))
+
+
+@pytest.mark.parametrize("shape", [(1023, 1024), (349_500, 3), (25_573, 41), (1025, 1024)], ids=str)
+def test_windows_are_placed_exactly_up_to_a_million_pixels_and_beyond(gpu, shape):
+    """Up to there, an index is divided by way of floats."""
+    pixels = np.arange(np.prod(shape), dtype=np.float32).reshape(1, 1, *shape)
+
+    def pool(builder, x):
+        return builder.max_pool2d(x, window_dimensions=[2, 2], padding=[1, 0, 1, 0])
+
+    graph, inputs = build(gpu, pool, pixels)
+    with graph:
+        np.testing.assert_array_equal(gpu.compute(graph, inputs)["y"], pixels)

@@ -97,3 +97,14 @@ def test_a_table_larger_than_a_buffer_is_cut_into_parts():
     assert max(buffer.nbytes for buffer in plan.buffers) <= limits.buffer_bytes
     assert np.isin(table, np.concatenate(parts)).all()
     assert sum(part.nbytes for part in parts) < 1.1 * table.nbytes
+
+
+def test_layers_of_one_shape_share_their_parameters():
+    def layers(builder, x):
+        for seed in range(4):
+            x = x @ builder.constant(normal(64, 64) + seed)
+        return x
+
+    launches = plan_of(layers, normal(1, 64)).launches
+    assert len(launches) == 4
+    assert len({launch.ranges[0] for launch in launches}) == 1

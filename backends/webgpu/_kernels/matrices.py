@@ -19,6 +19,7 @@ class MatrixTile(NamedTuple):
     # Subgroups:
     down: int
     across: int
+    fetches_late: bool = False  # only after the barrier, which some tiles measure faster with
 
     def terms(self, product: Product) -> int:
         return self.chunks * (16 if product.is_integer else 8)
@@ -43,17 +44,21 @@ class MatrixTile(NamedTuple):
         return f"{self.rows}x{self.columns}"
 
 
+# NVIDIA's driver shares 48 KB of workgroup memory between all the workgroups on a processor. So the
+# deepest tile suits a grid with one for each processor, and shallow ones overlap in a larger grid.
+_SMALL = MatrixTile(32, 32, 16, down=2, across=2)
 _SQUARE = MatrixTile(64, 64, 8, down=2, across=2)
+_TALL = MatrixTile(128, 64, 4, down=2, across=2)
 _COSTS = {
-    _SQUARE: Costs(0.438, 1.64, 0.257),
-    MatrixTile(128, 128, 4, down=2, across=2): Costs(0.417, 4.67, 0.54),
-    MatrixTile(256, 64, 8, down=4, across=2): Costs(1.305, 5.79, 0.165),
+    _SMALL: Costs(0.46, 0.1, 0.49),
+    _SQUARE: Costs(0.32, 0.91, 0.51),
+    _TALL: Costs(0.25, 0.66, 0.41),
+    MatrixTile(128, 128, 4, down=2, across=2, fetches_late=True): Costs(0.28, 3.92, 0.41),
+    MatrixTile(128, 128, 8, down=2, across=4, fetches_late=True): Costs(0.96, 1.78, 0.37),
 }
 _SPLITS = (1, 2, 4)
-_SMALL = MatrixTile(32, 32, 16, down=2, across=2)
 _DEEP = MatrixTile(128, 128, 8, down=2, across=2)  # where B is a tensor, whose rows are only copied
-_INTEGER = MatrixTile(128, 64, 4, down=2, across=2)
-MATRIX_TILES = (*_COSTS, _SMALL, _DEEP, _INTEGER)
+MATRIX_TILES = (*_COSTS, _DEEP)
 _SOFTWARE = MatrixTile(16, 32, 4, down=2, across=4)  # Mesa compiles larger ones very slowly
 
 
@@ -68,12 +73,12 @@ def choose_matrices(product: Product, limits: Limits) -> Tiling | None:
         return None
     if limits.is_software:
         return tiling_of(product, _SOFTWARE) if _SOFTWARE.fits(shape, limits) else None
-    special = (_INTEGER, _SQUARE) if product.is_integer else (_DEEP,) if product.bits == 32 else ()
+    special = (_TALL, _SQUARE) if product.is_integer else (_DEEP,) if product.bits == 32 else ()
     for tile in special:
         if tile.fits(shape, limits) and _fills_the_gpu(product, tile, limits):
             return tiling_of(product, tile)
     costs = {tile: it for tile, it in _COSTS.items() if tile.fits(shape, limits)}
-    if costs and side > _SMALL.rows and not product.is_integer:
+    if costs and not product.is_integer:
         return cheapest(product, costs, _SPLITS, limits)
     return tiling_of(product, _SMALL) if _SMALL.fits(shape, limits) else None
 
