@@ -5,7 +5,7 @@
 It needs nnapi[dawn], onnxruntime-ep-webgpu, and torch with CUDA, torchvision and transformers.
 Times are from host array to host array. Every engine runs the same seeded weights in a fresh
 process with the drivers' shader caches off, and is checked against ONNX Runtime's CPU provider
-first. ONNX Runtime's own tools make the narrow forms of the models, which PyTorch does not run.
+first. ONNX Runtime's own tools make the narrow forms of the models; PyTorch runs only float16 ones.
 """
 
 import argparse
@@ -48,7 +48,8 @@ CASES = {
     "llama-prompt": ("llama-float16", 1),
 }
 MATMULS = (("nnapi", "float32", None), ("nnapi-dawn", "float16", "dawn"))
-TORCH_MODELS = ("resnet50", "mobilenet_v2", "minilm")
+TORCH_MODELS = ("resnet50", "resnet50-float16", "mobilenet_v2", "minilm", "bert", "bert-float16")
+ENCODERS = {"minilm": (6, 384), "bert": (12, 768)}  # layers and width
 TOKENS = 128
 LLAMA, PROMPT = "llama-3.2-1b", 512
 TOLERANCE = 1e-4  # relative L2 error
@@ -62,7 +63,7 @@ def write_form(model, folder):
     if name != "bert":
         path = write_model(name, folder)
     elif not path.exists():
-        onnx.save(minilm(Network(folded=True, size=0), layers=12, width=768), path)
+        onnx.save(minilm(Network(folded=True, size=0), *ENCODERS[name]), path)
     if not form:
         return path
     make = partial(float16, keep_io_types=False) if form == HALF else MAKERS[FORMS[form][0]]
@@ -151,12 +152,11 @@ def torch_module(model, path):
 
     arrays = [onnx.numpy_helper.to_array(each) for each in onnx.load(path).graph.initializer]
     weights = [torch.tensor(array) for array in arrays if array.dtype == np.float32 and array.ndim]
-    if model == "minilm":
+    if model in ENCODERS:
         from transformers import BertConfig, BertModel
 
-        config = BertConfig(
-            hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
-        )
+        depth, width = ENCODERS[model]
+        config = BertConfig(hidden_size=width, num_hidden_layers=depth, intermediate_size=4 * width)
         module = BertModel(config, add_pooling_layer=False)
         words, kinds, places, *layers = weights
         weights = [words, places, kinds, *(each.t() for each in layers)]
@@ -178,13 +178,15 @@ def torch_engine(model, path, inputs):
     import torch
 
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    module = torch_module(model, path).cuda()
+    name, _, form = model.partition("-")
+    floats = torch.float16 if form else torch.float32
+    module = torch_module(name, write_form(name, path.parent)).to("cuda", floats)
 
     @torch.inference_mode()
     def run():
-        tensors = {name: torch.from_numpy(array).cuda() for name, array in inputs.items()}
-        result = module(**tensors)[0] if model == "minilm" else module(tensors["image"])
-        return result.cpu().numpy()
+        tensors = {key: torch.from_numpy(array).cuda() for key, array in inputs.items()}
+        result = module(**tensors)[0] if name in ENCODERS else module(tensors["image"].to(floats))
+        return result.float().cpu().numpy()
 
     return run
 
