@@ -1,4 +1,4 @@
-// A GPU takes over a hundred cycles to divide integers, and a kernel's loads wait for that.
+// A GPU divides integers by a long chain of instructions, which a kernel's loads wait for.
 
 // The quotient and the remainder.
 fn divide(index: u32, divisor: u32) -> vec2u {
