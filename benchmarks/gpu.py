@@ -55,11 +55,16 @@ LLAMA, PROMPT = "llama-3.2-1b", 512
 TOLERANCE = 1e-4  # relative L2 error
 
 
+def float32_file(name, folder):
+    """Where `write_form` leaves it, whichever form it was asked for."""
+    return Path(folder) / f"{name}-224.onnx"
+
+
 def write_form(model, folder):
     name, _, form = model.partition("-")
     if name == "llama":
         return decoder(LLAMA, folder, form)
-    path = Path(folder) / f"{name}-224.onnx"
+    path = float32_file(name, folder)
     if name != "bert":
         path = write_model(name, folder)
     elif not path.exists():
@@ -180,7 +185,7 @@ def torch_engine(model, path, inputs):
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     name, _, form = model.partition("-")
     floats = torch.float16 if form else torch.float32
-    module = torch_module(name, write_form(name, path.parent)).to("cuda", floats)
+    module = torch_module(name, float32_file(name, path.parent)).to("cuda", floats)
 
     @torch.inference_mode()
     def run():
