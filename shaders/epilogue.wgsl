@@ -1,6 +1,6 @@
 // Stores activation(product * scale * factors + bias + residual) * gate into
 // [batch, batch, rows, columns]. No step has both a residual and a gate, so either is the addend.
-// A kernel that `may_add` nothing leaves the addend's code out.
+// Where `may_add` is false, the addend's code is left out.
 
 #include "division.wgsl"
 #set may_add = may_add | default(true)

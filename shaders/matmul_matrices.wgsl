@@ -31,7 +31,7 @@ const B_START = ROWS * PITCH;
 const OWN_ROWS = ROWS / {{ tile.down }}u;
 const OWN_COLUMNS = COLUMNS / {{ tile.across }}u;
 const OWN_QUADS = OWN_COLUMNS / 4u;
-const SUMS_PITCH = OWN_QUADS + 2u;
+const SUMS_PITCH = OWN_QUADS + 2u;  // so that the lines of a stored matrix are in different banks
 
 var<workgroup> staged: array<vec{{ 4 // parts }}u, {{ tile.workgroup_bytes(shape) // 16 * parts }}>;
 
